@@ -1,0 +1,118 @@
+"""What Steelyard raises. Each error says what to do, and carries its facts as data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+MOST_LISTED = 40
+
+
+class SteelyardError(Exception):
+    """The base of every error that Steelyard raises on purpose."""
+
+    exit_status: ClassVar[int]
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One thing wrong with the input. `rows` count from 1, below the header."""
+
+    kind: str
+    message: str
+    variable: str | None = None
+    levels: tuple[str, ...] = ()
+    rows: tuple[int, ...] = ()
+
+
+class InputError(SteelyardError, ValueError):
+    """The sample, the targets or the options are wrong. `faults` lists everything found."""
+
+    exit_status = 2
+
+    def __init__(self, *faults: Fault | str) -> None:
+        super().__init__(*faults)
+        self.faults = tuple(Fault("input", fault) if isinstance(fault, str) else fault for fault in faults)
+
+    def __str__(self) -> str:
+        if len(self.faults) == 1:
+            return self.faults[0].message
+        return f"The input has {len(self.faults)} problems:\n" + bullets([f.message for f in self.faults])
+
+
+@dataclass(frozen=True)
+class NamedTarget:
+    """A target in the user's own labels and numbers."""
+
+    name: str
+    variable: str
+    level: str | None
+    of: str | None
+    unit: str
+    wanted: float
+    before: float
+    respondents: int
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """Targets that cannot hold together, though any fewer of them can."""
+
+    kind: Literal["empty", "bounds", "range", "inconsistent", "edge"]
+    message: str
+    targets: tuple[NamedTarget, ...]
+
+
+@dataclass(frozen=True)
+class Repair:
+    """A change that was tried and works. `options` are keywords to pass to `calibrate`."""
+
+    kind: Literal["bounds", "weight_bounds", "rescale", "merge", "relax", "method"]
+    message: str
+    options: dict[str, Any]
+    changes: tuple[tuple[NamedTarget, float], ...] = ()
+
+
+class InfeasibleError(SteelyardError):
+    """The input is valid, and it is proved that no weights meet the targets."""
+
+    exit_status = 3
+
+    def __init__(
+        self,
+        conflicts: Sequence[Conflict],
+        repairs: Sequence[Repair] = (),
+        headline: str = "The targets cannot be met.",
+    ) -> None:
+        super().__init__(conflicts, repairs, headline)
+        self.conflicts = tuple(conflicts)
+        self.repairs = tuple(repairs)
+        self.headline = headline
+
+    def __str__(self) -> str:
+        parts = [self.headline, bullets([conflict.message for conflict in self.conflicts])]
+        if self.repairs:
+            parts += ["Any one of these works:", bullets([repair.message for repair in self.repairs])]
+        return "\n".join(parts)
+
+
+class ConvergenceError(SteelyardError):
+    """The solver gave up on a problem that it could not prove impossible."""
+
+    exit_status = 4
+
+    def __init__(self, message: str, missed: Sequence[NamedTarget] = ()) -> None:
+        super().__init__(message)
+        self.missed = tuple(missed)
+
+
+class NegativeWeightsWarning(UserWarning):
+    """The linear method gave some rows a negative weight."""
+
+
+def bullets(lines: Sequence[str]) -> str:
+    shown = list(lines[:MOST_LISTED])
+    if len(lines) > MOST_LISTED:
+        shown.append(f"and {len(lines) - MOST_LISTED:,} more")
+    return "\n".join("  - " + line.replace("\n", "\n    ") for line in shown)
