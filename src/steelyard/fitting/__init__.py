@@ -1,0 +1,1 @@
+"""Solving a problem, and checking the weights before anyone sees them."""

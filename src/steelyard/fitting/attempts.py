@@ -1,0 +1,130 @@
+"""One try at a problem: solve, look at the edge, and check."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..core.arrays import Bools, Floats
+from ..core.blocks import Block, BlockRows
+from ..core.edges import NEAR, Edge, Sides, find_edge
+from ..core.relaxing import least_miss
+from ..core.shards import Shards
+from ..core.solver import Solution, solve
+from ..problem.posing import Problem, pose
+from .weights import Spread, Weighed, check, nearness_to_edge, spread_of, weigh
+
+PATIENT = 300
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Weights that have passed the check."""
+
+    problem: Problem
+    blocks: Shards[Block]
+    weighed: Shards[Weighed]
+    multipliers: Floats
+    """As the solver has them, for the centred columns."""
+    totals: Floats
+    """Of the centred columns, from the final weights."""
+    gave_way: Bools
+    iterations: int = 0
+    on_edge: bool = False
+
+    @cached_property
+    def spread(self) -> Spread:
+        return spread_of(self.weighed, self.problem.open_blocks)
+
+    @cached_property
+    def after(self) -> Floats:
+        """What the weights give for each target, in the user's terms."""
+        problem = self.problem
+        return problem.in_stated_terms(self.totals + problem.centre * self.totals[problem.constraints.base])
+
+    @cached_property
+    def misses(self) -> Floats:
+        """How far each total is outside its band, relative to its target."""
+        goals = self.problem.goals
+        outside = np.abs(self.totals - self.totals.clip(goals.lower[:, 0], goals.upper[:, 0]))
+        return np.where(self.gave_way, outside / miss_scale(self.problem), 0)
+
+    def weights(self) -> Floats:
+        """In chunk order."""
+        return np.concatenate(self.weighed.gather(lambda own: own.weights[:, 0]))
+
+
+@dataclass(frozen=True)
+class Failure:
+    problem: Problem
+    solution: Solution
+    edge: Edge | None = None
+    """Set if the targets can be met only on an edge that the method never reaches."""
+
+
+def attempt(problem: Problem, start: Floats | None = None, patience: int = 25) -> Calibration | Failure:
+    solution = solve(
+        problem.rows, problem.goals, problem.start() if start is None else start, patience=patience
+    )
+    if not solution.met:
+        return Failure(problem, solution)
+    result = checked(problem, problem.blocks, solution)
+    if isinstance(result, Failure):
+        return result
+    usual = 1.0 if problem.options.method == "logit" else problem.growth
+    if np.min(result.weighed.zip(problem.blocks).gather(nearness_to_edge)) > NEAR * usual:
+        return result
+    edge = find_edge(problem.blocks, problem.goals, solution, usual)
+    return result if edge is None else at_edge(problem, solution, edge)
+
+
+def at_edge(problem: Problem, solution: Solution, edge: Edge) -> Calibration | Failure:
+    """Entropy has a limit there, with zeros. The other methods have none."""
+    if problem.options.method != "entropy":
+        return Failure(problem, solution, edge)
+    blocks = edge.sides.map(Sides.emptied)
+    limit = solve(BlockRows(blocks), problem.goals, problem.start(), patience=PATIENT)
+    return checked(problem, blocks, limit, on_edge=True) if limit.met else Failure(problem, limit)
+
+
+def checked(
+    problem: Problem,
+    blocks: Shards[Block],
+    solution: Solution,
+    yielding: Bools | None = None,
+    on_edge: bool = False,
+) -> Calibration | Failure:
+    """Only targets marked as `yielding` may be missed."""
+    parts, options = problem.centred.parts, problem.options
+    weighed = parts.zip(blocks).map(weigh, solution.multipliers, problem.design_factor, options)
+    totals, missed, breached = check(weighed, problem.goals, options)
+    forbidden = missed[:, 0] if yielding is None else missed[:, 0] & ~yielding
+    if forbidden.any() or breached.any() or not np.isfinite(totals).all():
+        return Failure(problem, solution)
+    multipliers = solution.multipliers[:, 0]
+    return Calibration(
+        problem, blocks, weighed, multipliers, totals[:, 0], missed[:, 0], solution.iterations, on_edge
+    )
+
+
+def miss_scale(problem: Problem) -> Floats:
+    """|target| or, where that is zero, Σ d |x|."""
+    absolute = problem.plain.profile[1] * problem.design_factor
+    return np.where(
+        np.nan_to_num(problem.totals) != 0, np.abs(problem.totals), np.where(absolute > 0, absolute, 1)
+    )
+
+
+def relax(problem: Problem) -> Calibration | Failure:
+    """Keep the limits, and miss as little as possible."""
+    problem = pose(problem.sample, problem.constraints, problem.options, relaxed=True)
+    priority = problem.constraints.priority
+    if not np.isfinite(priority[problem.constraints.active]).any():
+        return attempt(problem)
+    prices = (priority / miss_scale(problem))[:, None]
+    solution, settled = least_miss(problem.rows, problem.goals, prices, problem.start())
+    if not solution.met or not settled:
+        return Failure(problem, solution)
+    return checked(problem, problem.blocks, solution, yielding=np.isfinite(priority))

@@ -1,0 +1,59 @@
+"""Weights that were calibrated earlier, set against their calibration variables."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..core.shards import Shards
+from ..errors import InputError
+from ..phrases import apart
+from ..problem.job import Job
+from ..problem.posing import Problem
+from ..tables.columns import numbers, row_fault
+from .attempts import Calibration
+from .weights import Weighed
+
+ROUNDING = 1e-3
+"""Stored weights are often rounded, and other programs stop earlier."""
+
+
+def adopt_weights(job: Job, problem: Problem, name: str, must_meet: bool) -> Calibration:
+    column = job.table.names.require(name, "the calibrated weight")
+    weights = numbers(job.table.column(column))[0]
+    if len(rows := np.flatnonzero(~np.isfinite(weights))):
+        raise InputError(
+            row_fault("missing", column, rows, "is missing or not a number", "Give every row a weight.")
+        )
+    parts, weighed = problem.centred.parts.local(), []
+    ends = np.cumsum([len(part.chunk.rows) for part in parts])[:-1]
+    for part, own in zip(parts, np.split(job.sample.to_chunk_order(weights), ends), strict=True):
+        chunk = part.chunk
+        design, summed = chunk.rows.design, own
+        if chunk.starts is not None:
+            design, summed = chunk.members_design, np.add.reduceat(own, chunk.heads)
+        ratios = np.divide(
+            summed, design * problem.design_factor, out=np.zeros(len(design)), where=design > 0
+        )
+        spread = Weighed.spread(part, ratios[:, None], problem.design_factor)
+        if (np.abs(spread.weights[:, 0] - own) > 10 * ROUNDING * np.abs(own)).any():
+            raise InputError(
+                f"{column!r} cannot come from calibrating {job.options.weight!r}: its ratio to that differs within "
+                "a household, or it gives weight to rows that had none. Check `weight` and `household`."
+            )
+        weighed.append(replace(spread, weights=own[:, None]))
+
+    totals = np.sum([own.tally() for own in weighed], axis=0)[:, 0]
+    nothing = np.zeros(len(totals))
+    calibration = Calibration(problem, problem.blocks, Shards(weighed), nothing, totals, nothing > 0)
+    goals = problem.goals
+    misses = np.abs(totals - totals.clip(goals.lower[:, 0], goals.upper[:, 0])) / goals.scale[:, 0]
+    if must_meet and misses.max() > ROUNDING:
+        worst = int(misses.argmax())
+        given, wanted = apart(calibration.after[worst], problem.wanted[worst])
+        raise InputError(
+            f"{column!r} does not meet these targets: it gives {problem.constraints.name(worst)} {given}, not {wanted}. "
+            "Check that they are the ones it was calibrated to."
+        )
+    return calibration

@@ -1,0 +1,142 @@
+"""A sample as codes and numbers, in chunks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from ..core.arrays import Floats, Ints
+from ..core.curvature import MOST_DENSE_TARGETS
+from ..core.shards import Shards
+from ..errors import Fault, InputError
+from ..tables.columns import Labels, relabel
+from ..tables.frames import Names, Table
+from ..tables.labels import folded, label_of, loose
+from .chunks import Chunk, gather_households, household_faults, split
+from .crossings import Crossings
+from .encoding import encode, holds_numbers
+from .options import Options
+from .request import Request, Variable
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """`order` gives the user's row for each row of the chunks, if they differ."""
+
+    chunks: Shards[Chunk]
+    labels: list[Labels]
+    rows: int
+    order: Ints | None = None
+
+
+class Source(Protocol):
+    """Where rows come from: a table in memory, or partitions on a cluster."""
+
+    @property
+    def names(self) -> Names: ...
+    def holds_numbers(self, column: str) -> bool: ...
+    def load(self, request: Request, faults: list[Fault]) -> Loaded: ...
+
+    def in_row_order(self, sample: Sample, values: Shards[Floats]) -> Floats:
+        """One array in the user's row order, from an array for each chunk."""
+
+    def alike(self, frame: pl.DataFrame) -> Any:
+        """A result in the kind of table that the user gave."""
+
+
+@dataclass(frozen=True)
+class InMemory:
+    table: Table
+
+    @property
+    def names(self) -> Names:
+        return self.table.names
+
+    def holds_numbers(self, column: str) -> bool:
+        return holds_numbers(self.table, column)
+
+    def in_row_order(self, sample: Sample, values: Shards[Floats]) -> Floats:
+        return sample.to_user_order(np.concatenate(values.local()))
+
+    def alike(self, frame: pl.DataFrame) -> Any:
+        return self.table.alike(frame)
+
+    def load(self, request: Request, faults: list[Fault]) -> Loaded:
+        if not self.table.height:
+            raise InputError(*faults, "The sample has no rows.")
+        rows, labels = encode(self.table, request, faults)
+        for index in request.household_variables:
+            # Members who spell a level differently are still at the same level.
+            spelling = {label and folded(label): label for label in labels[index]}
+            rows.codes[index] = relabel(
+                rows.codes[index], [spelling[x and folded(x)] for x in labels[index]], labels[index]
+            )
+        whole, order = gather_households(rows)
+        return Loaded(Shards(split(whole)), labels, len(rows), order)
+
+
+@dataclass(frozen=True)
+class Sample:
+    request: Request
+    variables: list[Variable]
+    namings: list[list[Labels]]
+    """For each variable its own labels and, in a labelled file, the words that go with those codes."""
+    crossings: Crossings
+    rows: int
+    order: Ints | None
+    matrices: dict[Any, Any] = field(default_factory=dict)
+    """Matrices already built, for the next set of targets with the same structure."""
+
+    def to_user_order(self, values: NDArray[Any]) -> NDArray[Any]:
+        if self.order is None:
+            return values
+        restored = np.empty_like(values)
+        restored[self.order] = values
+        return restored
+
+    def to_chunk_order(self, values: Any) -> Any:
+        return values if self.order is None else values[self.order]
+
+    def rows_where(self, chosen: Callable[[Chunk], Any]) -> Ints:
+        """The user's rows, counting from 0, that a test on each chunk picks."""
+        found = self.crossings.crossed.gather(
+            lambda part: (np.flatnonzero(chosen(part.chunk)), len(part.chunk.rows))
+        )
+        starts = np.cumsum([0, *(length for _, length in found)])
+        rows = np.concatenate([own + start for (own, _), start in zip(found, starts, strict=False)])
+        return rows if self.order is None else np.sort(self.order[rows])
+
+
+def load_sample(
+    source: Source, request: Request, options: Options, targets: int, faults: list[Fault]
+) -> Sample:
+    loaded = source.load(request, faults)
+    if "household" in request.roles:
+        whole = loaded.chunks.gather(household_faults, request, options.household_distance == "person")
+        faults += {
+            (fault.variable, fault.message[:30]): fault for own in whole[::-1] for fault in own
+        }.values()
+    has_households = request.needs_household_weight and loaded.chunks.first().sum(
+        lambda c: c.starts is not None
+    )
+    if request.needs_household_weight and options.household and not has_households:
+        raise InputError(*faults)
+
+    sizes = [len(labels) for labels in loaded.labels]
+    dense = targets <= MOST_DENSE_TARGETS
+    crossings = Crossings(loaded.chunks, loaded.rows, sizes, request.crossed, dense, bool(has_households))
+    if not crossings.respondents[0].any():
+        raise InputError(*faults, f"Every design weight in {options.weight!r} is zero.")
+
+    variables = list(request.variables)
+    namings = [[labels] for labels in loaded.labels]
+    for variable, own in zip(variables, namings, strict=True):
+        if (words := options.value_labels.get(variable.column)) and not variable.marks_missing:
+            by_code = {loose(label_of(code) or ""): word for code, word in words.items()}
+            own.insert(0, [label and by_code.get(loose(label), label) for label in own[0]])
+    return Sample(request, variables, namings, crossings, loaded.rows, loaded.order)

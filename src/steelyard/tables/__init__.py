@@ -1,0 +1,1 @@
+"""Users' tables, and their columns as codes and numbers."""

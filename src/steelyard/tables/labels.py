@@ -1,0 +1,50 @@
+"""Labels as text, and the loose form in which case, spaces and `1` against `01` do not matter."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from datetime import datetime, time
+from decimal import Decimal
+
+NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?"
+MISSING_WORDS = frozenset({"na", "nan", "n/a", "#n/a", "null", "."})
+"""Loose labels that mean a missing value, unless the targets list them."""
+
+_is_number = re.compile(NUMBER).fullmatch
+
+
+def label_of(value: object) -> str | None:
+    """A value as users would type it, or None if it is missing or blank."""
+    if isinstance(value, str):
+        return value if value.strip() else None
+    if value is None or value != value:
+        return None
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, datetime) and value.time() == time():
+        return str(value.date())
+    return str(value)
+
+
+def folded(label: str) -> str:
+    """Without differences of case, spacing or Unicode form, in each part of a crossed label."""
+    plain = unicodedata.normalize("NFC", label).casefold()
+    return ":".join(" ".join(part.split()) for part in plain.split(":"))
+
+
+def loose(label: str) -> str:
+    """`folded`, and with one spelling for each number."""
+    return ":".join(_plain_number(part) if _is_number(part) else part for part in folded(label).split(":"))
+
+
+def _plain_number(text: str) -> str:
+    digits = f"{Decimal(text):f}"
+    return digits.rstrip("0").rstrip(".") if "." in digits else digits
+
+
+def in_order(labels: Iterable[str]) -> list[str]:
+    """Sorted as numbers if they all are, else as text."""
+    labels = list(labels)
+    return sorted(labels, key=float) if all(_is_number(label.strip()) for label in labels) else sorted(labels)

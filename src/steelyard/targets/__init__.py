@@ -1,0 +1,1 @@
+"""Targets as users state them, before they meet a sample."""
