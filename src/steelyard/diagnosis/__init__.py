@@ -1,0 +1,1 @@
+"""Why targets cannot be met or weights are extreme, and what would help."""

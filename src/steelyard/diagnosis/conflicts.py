@@ -1,0 +1,145 @@
+"""Finds the targets that conflict."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..core.arrays import Floats, Ints
+from ..core.blocks import Block
+from ..core.certificates import Proof, Region, disprove, smallest_conflict
+from ..core.edges import Edge, Sides
+from ..core.goals import TOLERANCE, Goals
+from ..core.shards import Shards
+from ..core.solver import Solution
+from ..errors import Conflict
+from ..phrases import listed
+from ..problem.constraints import Role
+from ..problem.posing import Problem
+from .sentences import Kind, joint_sentence, single_sentence
+
+MOST_GATHERED_ROWS = 20_000_000
+"""Joint conflicts are searched for in one process, so larger samples get single targets only."""
+
+MOST_EXPLAINED = 200
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A conflict with its columns, and whether each asks for more (+) or less (−) than the others allow."""
+
+    conflict: Conflict
+    columns: Ints
+    directions: Floats
+
+
+def find_conflicts(problem: Problem, solution: Solution) -> list[Finding]:
+    """Targets that are impossible by themselves or, if there are none, a few that are impossible together."""
+    goals = problem.goals
+    if singles := _singles(problem, goals):
+        return singles
+    if problem.sample.rows > MOST_GATHERED_ROWS:
+        return []
+    constraints = problem.constraints
+    if constraints.amounts:
+        # One population total is a shorter witness against an amount than all the levels that add up to it.
+        sizes = (constraints.role == Role.SIZE) & constraints.known
+        goals = problem.goals_for(problem.before[:, None], constraints.active | sizes)
+    suspicion = np.nan_to_num(np.abs(solution.multipliers) * goals.typical)[:, 0]
+    suspicion[constraints.role == Role.SIZE] = suspicion.max()
+    suspects = np.argsort(-suspicion, kind="stable")
+    suspects = suspects[goals.binding[suspects]]
+
+    if found := _joint(problem, problem.open_blocks, goals, suspects):
+        return [found]
+    if problem.zero_counts.any() and (found := _joint(problem, problem.blocks, goals, suspects)):
+        # Negative weights could meet the targets, but a zero count allows its rows no weight at all.
+        zeros = np.flatnonzero(problem.zero_counts).tolist()
+        message = f"{found.conflict.message} The zero for {listed([constraints.name(c) for c in zeros])} takes rows out."
+        targets = (*found.conflict.targets, *map(problem.named, zeros))
+        return [replace(found, conflict=Conflict("range", message, targets))]
+    return []
+
+
+def _singles(problem: Problem, goals: Goals) -> list[Finding]:
+    least, most = problem.open_blocks.sum(Block.ranges).T
+    slack = TOLERANCE / 10 * goals.scale[:, 0]
+    with np.errstate(invalid="ignore"):
+        excess = np.fmax(goals.lower[:, 0] - most, least - goals.upper[:, 0])
+    columns = np.flatnonzero(excess > slack)
+    severity = excess / np.maximum(np.minimum(goals.scale[:, 0], np.abs(problem.before)), 1e-300)
+    columns = columns[np.argsort(-severity[columns], kind="stable")][:MOST_EXPLAINED]
+    if not len(columns):
+        return []
+    units = problem.open_blocks.sum(_units_covered)
+    findings = []
+    for column in columns.tolist():
+        too_much = bool(goals.lower[column, 0] > most[column])
+        kind, message = single_sentence(
+            problem, column, too_much, (most if too_much else least)[column], units[column]
+        )
+        own = [column, *[problem.constraints.base[column]] * bool(problem.centre[column])]
+        conflict = Conflict(kind, message, tuple(map(problem.named, own)))
+        findings.append(Finding(conflict, np.array([column]), np.array([1.0 if too_much else -1.0])))
+    return findings
+
+
+def _units_covered(block: Block) -> Floats:
+    return block.matrix.mapped(lambda values: (values != 0).astype(float)).totals(np.sign(block.mass[:, 0]))
+
+
+def _joint(problem: Problem, blocks: Shards[Block], goals: Goals, suspects: Ints) -> Finding | None:
+    region = Region.of(blocks.local(), goals)
+    if (proof := smallest_conflict(region, suspects)) is None:
+        return None
+    own = region.among(proof.targets)
+    kind: Kind = "bounds"
+    # The fewer limits a proof needs, the more it says.
+    for name, least in (("inconsistent", -np.inf), ("range", 0.0)):
+        if proof.irreducible and (least < 0 or own.least.min() >= 0):
+            wider = own.limited(least, np.inf)
+            if (certificate := disprove(wider)) is not None:
+                kind, own, proof = name, wider, replace(proof, certificate=certificate)  # type: ignore[assignment]
+                break
+    columns, factors = _in_plain_columns(problem, proof, goals)
+    reach = own.reach(own.scores(proof.certificate))
+    message = joint_sentence(problem, kind, columns, factors, reach, len(region.mass))
+    if not proof.irreducible:
+        message += " Fewer of these may be enough: the search for them ran out of time."
+    return Finding(Conflict(kind, message, tuple(map(problem.named, columns.tolist()))), columns, factors)
+
+
+def _in_plain_columns(problem: Problem, proof: Proof, goals: Goals) -> tuple[Ints, Floats]:
+    """A certificate in the user's units. A centred amount brings in the count that it was centred on."""
+    factors = np.zeros(len(problem.constraints))
+    factors[proof.targets] = proof.certificate / goals.typical[proof.targets, 0]
+    centred = np.flatnonzero(factors * problem.centre)
+    np.subtract.at(factors, problem.constraints.base[centred], (factors * problem.centre)[centred])
+    for partitions in problem.constraints.partitions.values():
+        # A margin with one level is the population under another name.
+        for (only,) in (partition for partition in partitions if len(partition) == 1):
+            if (
+                factors[
+                    size := problem.constraints.sizes.get(bool(problem.constraints.household[only]), only)
+                ]
+                and size != only
+            ):
+                factors[size], factors[only] = factors[size] + factors[only], 0
+    return np.flatnonzero(factors), factors[factors != 0]
+
+
+def edge_conflict(problem: Problem, edge: Edge) -> Conflict:
+    """The targets that leave some rows no way off the edge."""
+    options, columns = problem.options, np.zeros(0, int)
+    if problem.sample.rows <= MOST_GATHERED_ROWS:
+        region = Region.of(edge.sides.map(Sides.lifting).local(), edge.goals)
+        if proof := smallest_conflict(region, np.flatnonzero(edge.goals.binding)):
+            columns = _in_plain_columns(problem, proof, edge.goals)[0]
+    names = listed([problem.constraints.name(column) for column in columns.tolist()], 12)
+    where = "exactly at a bound" if options.method == "logit" else "of exactly zero"
+    message = (
+        f"{f'The targets for {names}' if names else 'The targets'} can be met only with some weights {where}, "
+        f"an edge that the {options.method} method never reaches. The entropy method does reach it."
+    )
+    return Conflict("edge", message, tuple(map(problem.named, columns.tolist())))

@@ -1,0 +1,1 @@
+"""A checked result as tables, text and facts."""

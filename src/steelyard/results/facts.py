@@ -1,0 +1,138 @@
+"""Everything that a report says, as plain data."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, astuple
+from typing import Any
+
+import numpy as np
+
+from .. import __version__
+from ..diagnosis.costs import Cost
+from ..errors import ConvergenceError, InfeasibleError, InputError, SteelyardError
+from ..fitting.attempts import Calibration
+from ..fitting.weights import Weighed
+from ..problem.constraints import Note
+from ..problem.crossings import Crossed
+from ..problem.job import Job
+from .summary import description, figures, verdict
+from .tables import NORMALISATION, shown_columns, targets_frame
+
+FORMAT = 1
+BINS = 48
+Inputs = Sequence[Mapping[str, Any]]
+
+
+def fit_facts(
+    job: Job, calibration: Calibration, notes: Sequence[Note], costs: Sequence[Cost], inputs: Inputs | None
+) -> dict[str, Any]:
+    spread, problem = calibration.spread, calibration.problem
+    names = map(problem.constraints.name, shown_columns(problem).tolist())
+    facts = {
+        "status": "relaxed" if calibration.gave_way.any() else "met",
+        "verdict": verdict(calibration),
+        "description": description(calibration),
+        "notes": [asdict(note) for note in notes],
+        "figures": figures(calibration),
+        "weights": asdict(spread)
+        | {
+            name: getattr(spread, name)
+            for name in ("effective_size", "design_effective_size", "design_effect")
+        },
+        "histograms": _histograms(calibration),
+        "targets": [
+            {"name": name} | row
+            for name, row in zip(names, targets_frame(calibration).to_dicts(), strict=True)
+        ],
+        "normalisation": NORMALISATION,
+        "costs": [asdict(cost) for cost in costs],
+    }
+    return _with_record(facts, job.options.as_keywords(), _checksums(job) if inputs is None else inputs)
+
+
+def refusal_facts(error: SteelyardError, options: Mapping[str, Any], inputs: Inputs) -> dict[str, Any]:
+    facts: dict[str, Any] = {"status": "gave up", "verdict": "The solver gave up.", "message": str(error)}
+    if isinstance(error, InputError):
+        facts |= {"status": "bad input", "verdict": "The input has to be corrected."}
+        facts["faults"] = [asdict(fault) for fault in error.faults]
+    elif isinstance(error, InfeasibleError):
+        facts |= {"status": "impossible", "verdict": error.headline}
+        facts["conflicts"] = [asdict(conflict) for conflict in error.conflicts]
+        facts["repairs"] = [
+            asdict(repair)
+            | {"changes": [asdict(target) | {"after": after} for target, after in repair.changes]}
+            for repair in error.repairs
+        ]
+    elif isinstance(error, ConvergenceError):
+        facts["missed"] = [asdict(target) for target in error.missed]
+    return _with_record(facts, options, inputs)
+
+
+def _with_record(facts: dict[str, Any], options: Mapping[str, Any], inputs: Inputs) -> dict[str, Any]:
+    record = {"version": __version__, "options": options, "inputs": inputs}
+    return dict(_plain({"format": FORMAT, **facts, "record": record}))
+
+
+def _plain(value: Any) -> Any:
+    """What strict JSON can hold: no NaN, no tuples, no NumPy."""
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_plain(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if isinstance(value, str | int | None) else str(value)
+
+
+def _histograms(calibration: Calibration) -> dict[str, Any]:
+    spread, found = calibration.spread, {}
+    for name, least, most in (
+        ("weights", spread.least_weight, spread.most_weight),
+        ("ratios", spread.least_ratio, spread.most_ratio),
+    ):
+        pad = 0.05 * (abs(most) or 1) * (most - least <= 1e-9 * abs(most))
+        logarithmic = least > 0 and most > 20 * least
+        edges = (np.geomspace if logarithmic else np.linspace)(least - pad, most + pad, BINS + 1)
+
+        def count(own: Weighed, name: str = name, edges: np.ndarray = edges) -> np.ndarray:
+            values = (
+                own.weights[own.part.chunk.rows.design > 0]
+                if name == "weights"
+                else own.ratios[own.part.mass > 0]
+            )
+            return np.histogram(values.clip(edges[0], edges[-1]), edges)[0]
+
+        found[name] = {"edges": edges, "counts": calibration.weighed.sum(count), "logarithmic": logarithmic}
+    return found
+
+
+def _checksums(job: Job) -> Inputs:
+    """For tables in memory: of the values that the calibration used."""
+
+    def of_rows(part: Crossed) -> list[bytes]:
+        rows = part.chunk.rows
+        amounts = rows.amounts @ np.sqrt(np.arange(2, rows.amounts.shape[1] + 2))
+        ranked = [ranks[codes] for ranks, codes in zip(label_ranks, rows.codes, strict=True)]
+        sizes = None if part.chunk.starts is None else part.chunk.sizes.astype(np.int64)
+        arrays = [rows.design, amounts.astype(np.float32), *ranked, rows.scale, rows.household_weight, sizes]
+        return [np.ascontiguousarray(array).tobytes() for array in arrays if array is not None]
+
+    labels = [[label or "" for label in namings[-1]] for namings in job.sample.namings]
+    label_ranks = [np.unique(own, return_inverse=True)[1].astype(np.int32) for own in labels]
+    digests: dict[int, Any] = {}
+    crossed = job.sample.crossings.crossed
+    for item in crossed.items:
+        for place, data in enumerate(crossed.holding([item]).gather(of_rows)[0]):
+            digests.setdefault(place, hashlib.sha256()).update(data)
+    sample = hashlib.sha256(
+        repr([sorted(own) for own in labels]).encode() + b"".join(d.digest() for d in digests.values())
+    )
+    targets = hashlib.sha256(repr([np.asarray(column).tolist() for column in astuple(job.targets)]).encode())
+    return [
+        {"role": "sample", "name": "the columns used, in memory", "sha256": sample.hexdigest()},
+        {"role": "targets", "name": "in memory", "sha256": targets.hexdigest()},
+    ]
