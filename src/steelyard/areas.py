@@ -1,0 +1,91 @@
+"""One sample reweighted to the targets of each of many areas or years."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .api import pool_for
+from .core.arrays import Floats
+from .core.shards import single_threaded_blas
+from .diagnosis.verdict import settle
+from .errors import Fault, InputError, SteelyardError
+from .fitting.weights import Spread
+from .phrases import quoted
+from .problem.constraints import Note
+from .problem.job import Job, open_source, plan_for
+from .problem.options import read_options
+from .problem.request import Plan, Planner
+from .problem.sample import load_sample
+from .progress import spread_over
+from .results.summary import notes_of, verdict
+from .tables.frames import as_table
+from .tables.labels import label_of
+from .targets.table import Targets, read_targets
+
+
+@dataclass(frozen=True)
+class AreaFit:
+    """An area's weights in the sample's row order, or the error that says why it has none."""
+
+    area: str
+    verdict: str
+    weights: Floats | None = None
+    spread: Spread | None = None
+    notes: tuple[Note, ...] = ()
+    error: SteelyardError | None = None
+
+
+def calibrate_areas(
+    sample: Any, targets: Any, *, area: str, client: Any = None, **options: Any
+) -> Iterator[AreaFit]:
+    """Calibrate the whole sample to each area in turn. Results come one by one, so they need not fit in memory.
+
+    Args:
+        targets: A long table of targets with one more column, which names the area.
+        area: That column.
+        options: Those of `calibrate`. Set `rescale="design"` to read bounds against each area's size.
+
+    Faults that concern every area raise at once. Any other is that area's `error`.
+    """
+    table, faults = as_table(targets), list[Fault]()
+    if (column := table.names.find(area)) is None:
+        raise InputError(
+            f"The targets have no column {area!r} to name the area. They have {quoted(table.names.columns)}."
+        )
+    stated, labels = read_targets(table, faults), table.column(column).to_list()
+    rows: dict[str | None, list[int]] = {}
+    for place, row in enumerate(stated.row.tolist()):
+        rows.setdefault((label := label_of(labels[row - 1])) and label.strip(), []).append(place)
+    if None in rows:
+        faults.append(
+            Fault("targets", f"Row {stated.row[rows.pop(None)[0]]} of the targets names no area.", column)
+        )
+
+    own = {str(name): stated.take(places) for name, places in rows.items()}
+    source = open_source(sample, options, next(iter(own.values()), stated).variable)
+    chosen = read_options(options, faults)
+    planner = Planner(source.names, source.holds_numbers, chosen, faults)
+    planned = [(name, part, plan_for(planner, part, chosen, faults)) for name, part in own.items()]
+    with single_threaded_blas():
+        loaded = load_sample(source, planner.request, chosen, max(map(len, own.values()), default=0), faults)
+    if faults:
+        raise InputError(*dict.fromkeys(faults))
+    job = Job(source, planner, loaded, stated, chosen)
+    job.table  # noqa: B018 - refuses a sample that is not in memory
+    return spread_over(pool_for(client), "Areas", _calibrate_area, planned, job)
+
+
+@single_threaded_blas()
+def _calibrate_area(planned: tuple[str, Targets, Plan], job: Job) -> AreaFit:
+    name, targets, plan = planned
+    job = replace(job, targets=targets)
+    try:
+        calibration = settle(job, job.problem(plan), with_repairs=False)
+    except SteelyardError as error:
+        return AreaFit(name, str(error), error=error)
+    weights = job.sample.to_user_order(np.asarray(calibration.weights()))
+    return AreaFit(name, verdict(calibration), weights, calibration.spread, tuple(notes_of(calibration)))

@@ -1,0 +1,271 @@
+"""What `calibrate` returns."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from .core.arrays import Floats
+from .core.shards import Shards, single_threaded_blas
+from .diagnosis.costs import Cost, rank_costs
+from .errors import InputError
+from .estimation.composition import CrossEntropy, decompose
+from .estimation.design import Sampling, read_design
+from .estimation.estimator import Estimator
+from .estimation.replicates import Replicates, calibrate_replicates
+from .estimation.schemes import coefficients_for, made
+from .estimation.statistics import as_list
+from .estimation.units import Units
+from .fitting.attempts import Calibration
+from .fitting.weights import Spread
+from .problem.constraints import Note
+from .problem.job import Job
+from .results.facts import fit_facts
+from .results.summary import notes_of, summary
+from .results.tables import NORMALISATION, households_frame, targets_frame
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Names = str | Sequence[str] | None
+Points = Mapping[str, float | Sequence[float]] | Names
+
+
+class Weighted:
+    """A sample with calibrated weights, ready for estimates."""
+
+    def __init__(self, job: Job, calibration: Calibration) -> None:
+        self._job, self._calibration = job, calibration
+
+    @cached_property
+    def _units(self) -> Units:
+        return Units(self._job, self._calibration)
+
+    def _replicates_for(self, sampling: Sampling) -> Replicates | None:
+        if sampling.variance not in (None, "linearised"):
+            raise InputError("Weights that were calibrated earlier have linearised standard errors only.")
+        return None
+
+    @single_threaded_blas()
+    def estimate(
+        self,
+        *,
+        total: Names = None,
+        mean: Names = None,
+        proportion: Names = None,
+        ratio: Names = None,
+        median: Names = None,
+        quantile: Points = None,
+        distribution: Points = None,
+        by: Names = None,
+        unit: str = "person",
+        skip_missing: bool = False,
+        confidence: float = 0.95,
+        interval: str = "t",
+        target_covariance: Any = None,
+        **sampling: Any,
+    ) -> Any:
+        """A table of estimates, with standard errors that account for the calibration.
+
+        Args:
+            total, mean, proportion, median: One column or several.
+            ratio: As in `"income/hours"`.
+            quantile, distribution: As in `{"income": [0.1, 0.9]}`: the shares, or the values, to evaluate at.
+            by: The columns that define domains.
+            unit: `"person"` or `"household"`.
+            skip_missing: Treat rows with a missing value as outside the domain, instead of refusing.
+            interval: `"t"`, or `"likelihood"` for the pseudo empirical likelihood ratio interval.
+            target_covariance: Where the targets are estimates, their covariance, in the order of their table.
+            sampling: `strata`, `cluster`, `fpc`, `lonely`, `variance`, and the keywords of `Fit.replicate`.
+        """
+        design = Sampling.of(sampling)
+        errors = self._replicates_for(design) or read_design(self._units, design)
+        covariance = None if target_covariance is None else np.asarray(target_covariance, float)
+        asked = {
+            "total": total, "mean": mean, "proportion": proportion, "ratio": ratio,
+            "median": median, "quantile": quantile, "distribution": distribution,
+        }  # fmt: skip
+        estimator = Estimator(self._units, errors, covariance, confidence, interval)
+        return self._job.table.alike(estimator.table(asked, as_list(by), unit, skip_missing))
+
+    def cross_entropy(self, by: str | Sequence[str]) -> CrossEntropy:
+        """Split the cross-entropy of the weights into a part between groups and a part within them."""
+        return decompose(self._units, as_list(by))
+
+
+class Fit(Weighted):
+    """Calibrated weights that have been checked against the targets and the limits."""
+
+    normalisation = NORMALISATION
+
+    def __init__(
+        self, job: Job, calibration: Calibration, supplied: Replicates | None, pool: Shards[Any]
+    ) -> None:
+        super().__init__(job, calibration)
+        self._supplied, self._pool = supplied, pool
+        self._made: dict[str, Replicates] = {}
+        self._costs: dict[int, list[Cost]] = {}
+
+    @cached_property
+    def weights(self) -> Floats:
+        """The calibrated weights, in row order."""
+        return self._job.source.in_row_order(
+            self._job.sample, self._calibration.weighed.map(lambda own: own.weights[:, 0])
+        )
+
+    @cached_property
+    def ratios(self) -> Floats:
+        """Calibrated over design weights; NaN where the design weight is zero."""
+
+        def of_chunk(weighed: Any) -> Floats:
+            chunk = weighed.part.chunk
+            return np.where(chunk.rows.design > 0, chunk.to_members(weighed.ratios[:, 0]), np.nan)
+
+        return self._job.source.in_row_order(self._job.sample, self._calibration.weighed.map(of_chunk))
+
+    @property
+    def probabilities(self) -> Floats:
+        """The weights as shares of their sum."""
+        return self.weights / self.weights.sum()
+
+    @cached_property
+    def targets(self) -> Any:
+        """A row for each target: wanted, before, after, respondents, multiplier and status."""
+        with single_threaded_blas():
+            return self._job.source.alike(targets_frame(self._calibration))
+
+    @cached_property
+    def households(self) -> Any:
+        """A row for each household: its identifier, design weight, ratio and weight. None without households."""
+        return (
+            self._job.source.alike(households_frame(self._calibration))
+            if self._job.options.household
+            else None
+        )
+
+    @cached_property
+    def household_weights(self) -> Floats | None:
+        """The weight of each row's household, in row order. NaN where a household has no design weight."""
+        if not self._job.options.household:
+            return None
+        spread = self._calibration.weighed.map(
+            lambda own: own.part.chunk.to_members(own.household_weights[:, 0])
+        )
+        return self._job.source.in_row_order(self._job.sample, spread)
+
+    @property
+    def replicate_weights(self) -> Floats | None:
+        """Rows x replicates, for the columns named in `replicates`."""
+        return self._supplied.weights if self._supplied else None
+
+    @property
+    def spread(self) -> Spread:
+        """Ranges, counts and sums of the weights."""
+        return self._calibration.spread
+
+    @property
+    def effective_sample_size(self) -> float:
+        return self.spread.effective_size
+
+    @property
+    def design_effect(self) -> float:
+        """Kish's: the rows over the effective sample size."""
+        return self.spread.design_effect
+
+    @property
+    def notes(self) -> list[Note]:
+        """Every repair that was made, and anything else that a reader of the weights must know."""
+        replicates = [*filter(None, [self._supplied]), *self._made.values()]
+        return notes_of(self._calibration) + list(
+            dict.fromkeys(note for own in replicates for note in own.notes)
+        )
+
+    @single_threaded_blas()
+    def _ranked(self, top: int) -> list[Cost]:
+        if top not in self._costs:
+            self._costs[top] = rank_costs(self._calibration, top)
+        return self._costs[top]
+
+    def costs(self, top: int = 10) -> Any:
+        """Margins, then the `top` levels and single targets, by what comes back if each is dropped."""
+        schema = {
+            name: pl.String if "str" in kind else pl.Float64 for name, kind in Cost.__annotations__.items()
+        }
+        return self._job.source.alike(
+            pl.DataFrame([asdict(cost) for cost in self._ranked(top)], schema=schema)
+        )
+
+    @single_threaded_blas()
+    def replicate(self, variance: str | None = None, **sampling: Any) -> Replicates:
+        """Make replicate weights and calibrate each, or describe those that were supplied.
+
+        Args:
+            variance: `"jackknife"`, `"bootstrap"` or `"brr"`; for supplied replicates also `"successive"`.
+            sampling: `strata`, `cluster`, `fpc`, `lonely`, `replicate_count`, `fay`, `seed`,
+                `replicate_coefficients` and `widen_replicates`.
+        """
+        replicates = self._replicates_for(Sampling.of(sampling | {"variance": variance}))
+        if replicates is None:
+            raise InputError(
+                "Say which replicates to make: set variance to 'jackknife', 'bootstrap' or 'brr'."
+            )
+        return replicates
+
+    def _replicates_for(self, sampling: Sampling) -> Replicates | None:
+        if sampling.variance == "linearised" or not (sampling.variance or self._supplied):
+            return None
+        if self._supplied:
+            count = len(self._supplied.names)
+            if count < 2:
+                raise InputError("Standard errors need at least two replicates.")
+            coefficients = coefficients_for(sampling, count)
+            return replace(
+                self._supplied,
+                kind=sampling.variance,
+                coefficients=coefficients,
+                degrees_of_freedom=count - 1,
+            )
+        if repr(sampling) not in self._made:
+            design = read_design(self._units, sampling)
+            scheme = made(self._units, design, sampling)
+            found = calibrate_replicates(
+                self._job, self._calibration, scheme, sampling.widen_replicates, self._pool
+            )
+            self._made[repr(sampling)] = replace(
+                found,
+                kind=sampling.variance,
+                coefficients=scheme.coefficients,
+                degrees_of_freedom=design.degrees_of_freedom,
+            )
+        return self._made[repr(sampling)]
+
+    def to_dict(self, inputs: Sequence[Mapping[str, Any]] | None = None) -> dict[str, Any]:
+        """The report's facts, ready for JSON. `inputs` replaces the checksums of the tables in memory."""
+        with single_threaded_blas():
+            return fit_facts(self._job, self._calibration, self.notes, self._ranked(5), inputs)
+
+    def figures(self) -> dict[str, Figure]:
+        """The report's charts, as Matplotlib figures."""
+        from .report.charts import charts
+
+        return charts(self.to_dict())
+
+    def report(self, path: str | os.PathLike[str] | None = None) -> str:
+        """One self-contained HTML page. It is also written to `path`, if given."""
+        from .report.page import write_page
+
+        return write_page(self.to_dict(), path)
+
+    def __repr__(self) -> str:
+        return summary(self._calibration, self.notes)
+
+    def _repr_html_(self) -> str:
+        from .report.page import notebook_summary
+
+        return notebook_summary(self._calibration, self.notes)
