@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from .fitting.attempts import Calibration
 from .fitting.weights import Spread
 from .problem.constraints import Note
 from .problem.job import Job
+from .problem.sample import InMemory
 from .results.facts import fit_facts
 from .results.summary import notes_of, summary
 from .results.tables import NORMALISATION, households_frame, targets_frame
@@ -244,6 +246,32 @@ class Fit(Weighted):
                 degrees_of_freedom=design.degrees_of_freedom,
             )
         return self._made[repr(sampling)]
+
+    def write(
+        self, path: str | os.PathLike[str], *, column: str = "calibrated_weight", keep: Names = None
+    ) -> None:
+        """Write the sample with its weights, in the format of the name's extension.
+
+        A partitioned sample goes to a new folder of Parquet files. `keep` names the only columns to take along.
+        """
+        from .files.atomic import check_outputs, staged
+
+        source, final = self._job.source, Path(path)
+        origin = getattr(source.table if isinstance(source, InMemory) else source, "path", None)
+        check_outputs([final], filter(None, [origin]), None if isinstance(source, InMemory) else final)
+        with staged() as staging:
+            self._write(staging.draft(final), column, None if keep is None else as_list(keep), {})
+
+    def _write(self, path: Path, column: str, keep: list[str] | None, more: Mapping[str, Floats]) -> None:
+        from .files.formats import write_sample
+
+        if isinstance(source := self._job.source, InMemory):
+            write_sample(
+                source.table, path, pl.DataFrame({column: self.weights, **more}, nan_to_null=True), keep
+            )
+        else:
+            weights = self._calibration.weighed.map(lambda own: own.weights[:, 0])
+            source.write(self._job.sample, weights, path, column, keep)  # type: ignore[attr-defined]
 
     def to_dict(self, inputs: Sequence[Mapping[str, Any]] | None = None) -> dict[str, Any]:
         """The report's facts, ready for JSON. `inputs` replaces the checksums of the tables in memory."""

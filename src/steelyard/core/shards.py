@@ -35,7 +35,7 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Map over the shared pool. Work that is already in the pool stays on its thread."""
-    if len(items) < 2 or hasattr(_this_thread, "pooled") or thread_count() == 1:
+    if len(items) < 2 or getattr(_this_thread, "pooled", False) or thread_count() == 1:
         return [work(item) for item in items]
     pool = _pool(thread_count(), os.getpid())
     futures = [pool.submit(copy_context().run, work, item) for item in items]
@@ -44,6 +44,16 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
     finally:
         for future in futures:
             future.cancel()
+
+
+@contextmanager
+def alone_on_this_thread() -> Iterator[None]:
+    """For a thread of someone else's pool, which already has a core's worth of work."""
+    before, _this_thread.pooled = getattr(_this_thread, "pooled", False), True
+    try:
+        yield
+    finally:
+        _this_thread.pooled = before
 
 
 class _Blas:
@@ -102,6 +112,11 @@ class Shards(Generic[Item]):
         other = copy(self)
         other.items = list(items)
         return other
+
+    def plus(self, item: Item) -> Shards[Item]:
+        more = copy(self)
+        more.items = self.items + self.holding([item]).items
+        return more
 
     def first(self) -> Shards[Item]:
         return self.holding(self.items[:1])

@@ -154,9 +154,7 @@ class _Freeing:
         if len(shifted):
             # Each freedom is one more row, so heavy and so unbounded that it moves the totals at no cost.
             lines, mass = self.directions(shifted), 1e4 * goals.scale[shifted]
-            rows = rows.holding(
-                [*rows.items, Block(Matrix(lines.shape, values=lines), mass, "linear", -np.inf, np.inf)]
-            )
+            rows = rows.plus(Block(Matrix(lines.shape, values=lines), mass, "linear", -np.inf, np.inf))
             lower, upper = lower + lines.T @ mass, upper + lines.T @ mass
             start[shifted] -= lines @ start
         goals = replace(goals, lower=lower, upper=upper, scale=goals.scale * ROUGHLY)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-import polars as pl
 from scipy import sparse
 
 from ..core.arrays import Bools, Floats, Ints, Sparse
@@ -15,7 +14,7 @@ from ..fitting.attempts import Calibration
 from ..phrases import counted, listed
 from ..problem.job import Job
 from ..tables.columns import factorize, numbers, row_fault, unreadable_fault
-from ..tables.labels import MISSING_WORDS, in_order, loose
+from ..tables.labels import MISSING_WORDS, by_code, in_order, loose
 
 
 class Units:
@@ -66,13 +65,10 @@ class Units:
     def user_rows(self, chosen: Bools) -> Ints:
         return np.flatnonzero(self.job.sample.to_user_order(chosen))
 
-    def _series(self, name: str, role: str) -> tuple[str, pl.Series]:
-        column = self.table.names.require(name, role)
-        return column, self.table.column(column)
-
     def numbers(self, name: str, role: str) -> Floats:
         """NaN where missing."""
-        column, series = self._series(name, role)
+        column = self.table.names.require(name, role)
+        series = self.table.numeric(column)
         values, unreadable = numbers(series)
         if len(unreadable := np.union1d(unreadable, np.flatnonzero(np.isinf(values)))):
             advice = "Correct it, or ask for the proportions of a column of categories."
@@ -97,8 +93,8 @@ class Units:
         return codes, labels
 
     def _levels(self, name: str, role: str) -> tuple[Ints, list[str]]:
-        column, series = self._series(name, role)
-        codes, labels = factorize(series)
+        column = self.table.names.require(name, role)
+        codes, labels = factorize(self.table.column(column))
         targets = self.job.targets
         in_targets = {
             loose(part)
@@ -112,9 +108,8 @@ class Units:
         ]
         ordered = in_order(set(filter(None, texts)))
         place = {text: code for code, text in enumerate(ordered)}
-        if words := self.job.options.value_labels.get(column):
-            by_code = {loose(str(code)): word for code, word in words.items()}
-            ordered = [by_code.get(loose(text), text) for text in ordered]
+        if words := by_code(self.job.options.value_labels.get(column, {})):
+            ordered = [words.get(loose(text), text) for text in ordered]
         recoded = np.array([place.get(text or "", -1) for text in texts])[codes]
         return np.asarray(self.job.sample.to_chunk_order(recoded)), ordered
 

@@ -21,7 +21,7 @@ ROUNDING = 1e-3
 
 def adopt_weights(job: Job, problem: Problem, name: str, must_meet: bool) -> Calibration:
     column = job.table.names.require(name, "the calibrated weight")
-    weights = numbers(job.table.column(column))[0]
+    weights = numbers(job.table.numeric(column))[0]
     if len(rows := np.flatnonzero(~np.isfinite(weights))):
         raise InputError(
             row_fault("missing", column, rows, "is missing or not a number", "Give every row a weight.")

@@ -57,22 +57,20 @@ class Encoded:
 
 def holds_numbers(table: Table, column: str) -> bool:
     series = table.column(column)
-    if series.dtype.is_numeric() or series.dtype != pl.String:
+    if series.dtype != pl.String:
         return series.dtype.is_numeric()
-    first = series[0] if len(series) else None
-    if first and first[0].isalpha() and len(first) > 3:
+    # A look at the first rows settles it for labels, which are most of the columns asked about.
+    if series.head(200).str.contains(r"[0-9][-–+]|[0-9] *[a-df-zA-DF-Z]|[a-df-zA-DF-Z] *[0-9]").any():
         return False
-    return not len(numbers(series.head(50))[1]) and not len(numbers(series)[1])
+    return not len(numbers(table.numeric(column))[1])
 
 
-def encode(
-    table: Table, request: Request, faults: list[Fault], offset: int = 0
-) -> tuple[Encoded, list[Labels]]:
+def encode(table: Table, request: Request, faults: list[Fault]) -> tuple[Encoded, list[Labels]]:
     """Faulty values are replaced by harmless ones, so that the other checks can still run.
 
-    Rows without weight may hold anything. `offset` is the number of rows before this table.
+    Rows without weight may hold anything.
     """
-    reader = _Reader(table, request, offset)
+    reader = _Reader(table, request)
     design = reader.weights("weight")
     reader.live = np.ones(table.height, bool) if design is None else design > 0
     household_weight = reader.weights("household_weight")
@@ -95,19 +93,19 @@ def encode(
 
 
 class _Reader:
-    def __init__(self, table: Table, request: Request, offset: int) -> None:
-        self.table, self.request, self.offset = table, request, offset
+    def __init__(self, table: Table, request: Request) -> None:
+        self.table, self.request = table, request
         self.faults: list[Fault] = []
         self.live = np.ones(0, bool)
         self.live_household: Bools | None = None
 
     def _refuse(self, kind: str, column: str, wrong: Bools, what: str, advice: str) -> None:
         if wrong.any():
-            self.faults.append(row_fault(kind, column, np.flatnonzero(wrong) + self.offset, what, advice))
+            self.faults.append(row_fault(kind, column, np.flatnonzero(wrong), what, advice))
 
     def _numbers(self, column: str, needed: Bools | None, advice: str) -> tuple[Floats, Bools | None]:
         """Values, with 0 for any that is not a number, and the needed rows where it is simply missing."""
-        series = self.table.column(column)
+        series = self.table.numeric(column)
         values, unreadable = numbers(series)
         if np.isfinite(values).all():
             return values, None
@@ -118,14 +116,14 @@ class _Reader:
             missing, wrong = missing & needed, wrong & needed
         if wrong.any():
             rows = np.flatnonzero(wrong)
-            self.faults.append(unreadable_fault(column, series[int(rows[0])], rows + self.offset, advice))
+            self.faults.append(unreadable_fault(column, series[int(rows[0])], rows, advice))
         return np.where(np.isfinite(values), values, 0), missing
 
     def weights(self, role: str) -> Floats | None:
         if not (column := self.request.roles.get(role)):
             return None
         before = len(self.faults)
-        values = read_weights(self.table, column, self.faults, self.offset)
+        values = read_weights(self.table, column, self.faults)
         return values if len(self.faults) == before else np.ones(len(values))
 
     def scale(self) -> Floats | None:
@@ -152,17 +150,16 @@ class _Reader:
         return series
 
     def variable(self, variable: Variable) -> tuple[Ints, Labels]:
-        series = self.table.column(variable.column)
+        if not variable.bands and not variable.marks_missing:
+            return factorize(self.table.column(variable.column))
+        values = numbers(self.table.numeric(variable.column))[0]
         if variable.marks_missing:
-            return np.isnan(numbers(series)[0]).view(np.uint8), ["known", None]
-        if not variable.bands:
-            return factorize(series)
-        values = numbers(series)[0]
+            return np.isnan(values).view(np.uint8), ["known", None]
         codes, labels, twice = cut(values, variable.bands)
         if len(twice := twice[self.live[twice]]):
             advice = "Make the bands meet without overlap, as in 0-9 and 10-19, or [0,10) and [10,20)."
             what = f"lies in two bands, as {values[twice[0]]:g} does,"
-            self.faults.append(row_fault("bands", variable.column, twice + self.offset, what, advice))
+            self.faults.append(row_fault("bands", variable.column, twice, what, advice))
         return codes, labels
 
     def _amount(self, column: str) -> Floats:

@@ -14,6 +14,7 @@ from ..core.arrays import Floats
 from ..core.shards import Shards
 from ..errors import Fault, InputError
 from ..tables.frames import MatrixTable, Table, as_table, is_matrix
+from ..targets.layouts import Translated
 from ..targets.merging import merge_levels
 from ..targets.stated import is_stated, long_table
 from ..targets.table import Targets, read_targets
@@ -75,6 +76,8 @@ def plan_for(planner: Planner, targets: Targets, options: Options, faults: list[
 
 
 def targets_table(targets: Any, population: float | None = None) -> Table:
+    if isinstance(targets, Translated):
+        return Table(targets.frame)
     if is_stated(targets):
         return Table(long_table(targets, population))
     if isinstance(targets, np.ndarray | list | tuple):
@@ -94,12 +97,16 @@ def open_source(data: Any, keywords: dict[str, Any], names: Sequence[str] = ()) 
     keywords |= {role: str(keywords[role]) for role in ROLES if keywords.get(role) is not None}
     if hasattr(data, "load") and hasattr(data, "holds_numbers"):
         return data  # type: ignore[no-any-return]
-    return InMemory(MatrixTable(data, names, extra) if is_matrix(data) else as_table(data, extra))
+    table = MatrixTable(data, names) if is_matrix(data) else as_table(data)
+    keywords["value_labels"] = {**table.value_labels, **(keywords.get("value_labels") or {})}
+    return InMemory(table.beside(extra))
 
 
 def prepare(data: Any, targets: Any, keywords: Mapping[str, Any]) -> tuple[Job, Problem]:
     faults: list[Fault] = []
     keywords = dict(keywords)
+    if isinstance(targets, Translated) and keywords.get("population") is None:
+        keywords["population"] = targets.population
     stated = read_targets(targets_table(targets, keywords.get("population")), faults)
     source = open_source(data, keywords, stated.variable)
     options = read_options(keywords, faults)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ..errors import Fault
-from ..tables.bands import MAY_BE_BAND, Band, bands_among
+from ..tables.bands import Band, bands_among, may_hold_bands
 from ..tables.frames import Names
 from ..targets.table import Targets
 from .options import Options
@@ -187,10 +187,14 @@ class Planner:
 
     def _bands(self, levels: list[str], columns: tuple[str, ...], place: int) -> tuple[Band, ...]:
         column = columns[place]
-        if column not in self._numeric:
-            self._numeric[column] = column not in self.options.value_labels and self.holds_numbers(column)
-        if not self._numeric[column]:
+        if not may_hold_bands("\n".join(levels)):
             return ()
         pieces = (piece.split(":") for level in levels for piece in level.split("|"))
-        own = dict.fromkeys(parts[place] for parts in pieces if len(parts) == len(columns))
-        return bands_among(own) if MAY_BE_BAND.search("\n".join(own)) else ()
+        bands = bands_among(dict.fromkeys(parts[place] for parts in pieces if len(parts) == len(columns)))
+        # Codes whose value labels are ranges have been banded already.
+        words = map(str, self.options.value_labels.get(column, {}).values())
+        if bands_among(words):
+            return ()
+        if bands and column not in self._numeric:
+            self._numeric[column] = self.holds_numbers(column)
+        return bands if bands and self._numeric[column] else ()

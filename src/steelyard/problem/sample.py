@@ -16,7 +16,7 @@ from ..core.shards import Shards
 from ..errors import Fault, InputError
 from ..tables.columns import Labels, relabel
 from ..tables.frames import Names, Table
-from ..tables.labels import folded, label_of, loose
+from ..tables.labels import by_code, folded, loose
 from .chunks import Chunk, gather_households, household_faults, split
 from .crossings import Crossings
 from .encoding import encode, holds_numbers
@@ -26,12 +26,13 @@ from .request import Request, Variable
 
 @dataclass(frozen=True)
 class Loaded:
-    """`order` gives the user's row for each row of the chunks, if they differ."""
+    """The user's row for each row of the chunks is in `order`, if they differ, or on a cluster in `origins`."""
 
     chunks: Shards[Chunk]
     labels: list[Labels]
     rows: int
     order: Ints | None = None
+    origins: Shards[Ints] | None = None
 
 
 class Source(Protocol):
@@ -47,6 +48,12 @@ class Source(Protocol):
 
     def alike(self, frame: pl.DataFrame) -> Any:
         """A result in the kind of table that the user gave."""
+
+
+def one_spelling(labels: Labels, known: Labels) -> Labels:
+    """Members of a household who spell a level differently are still at the same level."""
+    spelling = {label and folded(label): label for label in known}
+    return [spelling[label and folded(label)] for label in labels]
 
 
 @dataclass(frozen=True)
@@ -71,10 +78,8 @@ class InMemory:
             raise InputError(*faults, "The sample has no rows.")
         rows, labels = encode(self.table, request, faults)
         for index in request.household_variables:
-            # Members who spell a level differently are still at the same level.
-            spelling = {label and folded(label): label for label in labels[index]}
             rows.codes[index] = relabel(
-                rows.codes[index], [spelling[x and folded(x)] for x in labels[index]], labels[index]
+                rows.codes[index], one_spelling(labels[index], labels[index]), labels[index]
             )
         whole, order = gather_households(rows)
         return Loaded(Shards(split(whole)), labels, len(rows), order)
@@ -89,6 +94,7 @@ class Sample:
     crossings: Crossings
     rows: int
     order: Ints | None
+    origins: Shards[Ints] | None
     matrices: dict[Any, Any] = field(default_factory=dict)
     """Matrices already built, for the next set of targets with the same structure."""
 
@@ -104,12 +110,14 @@ class Sample:
 
     def rows_where(self, chosen: Callable[[Chunk], Any]) -> Ints:
         """The user's rows, counting from 0, that a test on each chunk picks."""
-        found = self.crossings.crossed.gather(
-            lambda part: (np.flatnonzero(chosen(part.chunk)), len(part.chunk.rows))
+        crossed = self.crossings.crossed
+        if self.origins:
+            return np.sort(
+                np.concatenate(crossed.zip(self.origins).gather(lambda x: x[1][chosen(x[0].chunk)]))
+            )
+        return np.flatnonzero(
+            self.to_user_order(np.concatenate(crossed.gather(lambda part: chosen(part.chunk))))
         )
-        starts = np.cumsum([0, *(length for _, length in found)])
-        rows = np.concatenate([own + start for (own, _), start in zip(found, starts, strict=False)])
-        return rows if self.order is None else np.sort(self.order[rows])
 
 
 def load_sample(
@@ -136,7 +144,8 @@ def load_sample(
     variables = list(request.variables)
     namings = [[labels] for labels in loaded.labels]
     for variable, own in zip(variables, namings, strict=True):
-        if (words := options.value_labels.get(variable.column)) and not variable.marks_missing:
-            by_code = {loose(label_of(code) or ""): word for code, word in words.items()}
-            own.insert(0, [label and by_code.get(loose(label), label) for label in own[0]])
-    return Sample(request, variables, namings, crossings, loaded.rows, loaded.order)
+        if (words := by_code(options.value_labels.get(variable.column, {}))) and not (
+            variable.marks_missing or variable.bands
+        ):
+            own.insert(0, [label and words.get(loose(label), label) for label in own[0]])
+    return Sample(request, variables, namings, crossings, loaded.rows, loaded.order, loaded.origins)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import hashlib
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, astuple
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+import polars as pl
+from scipy import sparse
 
 from .. import __version__
 from ..diagnosis.costs import Cost
@@ -16,8 +18,9 @@ from ..errors import ConvergenceError, InfeasibleError, InputError, SteelyardErr
 from ..fitting.attempts import Calibration
 from ..fitting.weights import Weighed
 from ..problem.constraints import Note
-from ..problem.crossings import Crossed
 from ..problem.job import Job
+from ..problem.sample import InMemory
+from ..tables.frames import MatrixTable
 from .summary import description, figures, verdict
 from .tables import NORMALISATION, shown_columns, targets_frame
 
@@ -111,28 +114,19 @@ def _histograms(calibration: Calibration) -> dict[str, Any]:
 
 
 def _checksums(job: Job) -> Inputs:
-    """For tables in memory: of the values that the calibration used."""
-
-    def of_rows(part: Crossed) -> list[bytes]:
-        rows = part.chunk.rows
-        amounts = rows.amounts @ np.sqrt(np.arange(2, rows.amounts.shape[1] + 2))
-        ranked = [ranks[codes] for ranks, codes in zip(label_ranks, rows.codes, strict=True)]
-        sizes = None if part.chunk.starts is None else part.chunk.sizes.astype(np.int64)
-        arrays = [rows.design, amounts.astype(np.float32), *ranked, rows.scale, rows.household_weight, sizes]
-        return [np.ascontiguousarray(array).tobytes() for array in arrays if array is not None]
-
-    labels = [[label or "" for label in namings[-1]] for namings in job.sample.namings]
-    label_ranks = [np.unique(own, return_inverse=True)[1].astype(np.int32) for own in labels]
-    digests: dict[int, Any] = {}
-    crossed = job.sample.crossings.crossed
-    for item in crossed.items:
-        for place, data in enumerate(crossed.holding([item]).gather(of_rows)[0]):
-            digests.setdefault(place, hashlib.sha256()).update(data)
-    sample = hashlib.sha256(
-        repr([sorted(own) for own in labels]).encode() + b"".join(d.digest() for d in digests.values())
+    """For a table in memory, of the columns that the calibration used, written as CSV."""
+    targets = hashlib.sha256(
+        repr([np.asarray(column).tolist() for column in vars(job.targets).values()]).encode()
     )
-    targets = hashlib.sha256(repr([np.asarray(column).tolist() for column in astuple(job.targets)]).encode())
-    return [
-        {"role": "sample", "name": "the columns used, in memory", "sha256": sample.hexdigest()},
-        {"role": "targets", "name": "in memory", "sha256": targets.hexdigest()},
-    ]
+    inputs = [{"role": "targets", "name": "as read", "sha256": targets.hexdigest()}]
+    if not isinstance(job.source, InMemory):
+        return inputs
+    table, request, digest = job.source.table, job.sample.request, hashlib.sha256()
+    names = request.columns
+    if isinstance(table, MatrixTable):
+        matrix, names = sparse.csr_array(table.native, dtype=float), list(request.roles.values())
+        for array in (matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data):
+            digest.update(array)
+    for rows in pl.DataFrame({name: table.column(name) for name in names}).iter_slices(200_000):
+        digest.update(rows.write_csv().encode())
+    return [{"role": "sample", "name": "the columns used", "sha256": digest.hexdigest()}, *inputs]

@@ -14,14 +14,13 @@ from .columns import Labels
 from .labels import label_of
 
 _N = r"\s*(-?\d+(?:\.\d+)?|-?inf)\s*"
-_RANGE = re.compile(rf"{_N}(?:-|–|to){_N}")
+_RANGE = re.compile(rf"{_N}(?:-|–| to ){_N}")
 _INTERVAL = re.compile(rf"([\[(]){_N}[,;]{_N}([\])])")
 _FROM = re.compile(rf"{_N}(?:\+|(?:and|or) (?:over|more|above|older))|(?:>=|≥){_N}")
 _ABOVE = re.compile(rf"(?:>|over|above|more than){_N}")
 _BELOW = re.compile(rf"(?:<|under|below|less than){_N}")
 _UP_TO = re.compile(rf"(?:<=|≤|up to){_N}|{_N}(?:and|or) (?:under|less|below|younger)")
 _POINT = re.compile(_N)
-MAY_BE_BAND = re.compile(r"\d\s*(?:[-–+\])]|to|and|or)|[<>≤≥]|(?:er|ve|ow|an|to) -?\d", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,11 @@ class Band:
     most: float
     has_least: bool = True
     has_most: bool = True
+
+
+def may_hold_bands(labels: str) -> bool:
+    """A quick look at many labels joined together. Every form of band has one of these marks."""
+    return any(mark in labels for mark in "-–+<>≤≥[( ")
 
 
 def parse_band(label: str) -> Band | None:

@@ -88,20 +88,20 @@ def numbers(series: pl.Series) -> tuple[Floats, Ints]:
     return parsed.to_numpy(), unreadable.arg_true().to_numpy().astype(int)
 
 
-def read_weights(table: Table, column: str, faults: list[Fault], offset: int = 0) -> Floats:
-    series = table.column(column)
+def read_weights(table: Table, column: str, faults: list[Fault]) -> Floats:
+    series = table.numeric(column)
     values, unreadable = numbers(series)
     if not len(values) or (values.min() >= 0 and values.max() < np.inf):
         return values
     unreadable = np.union1d(unreadable, np.flatnonzero(np.isinf(values)))
     if len(unreadable):
-        faults.append(unreadable_fault(column, series[int(unreadable[0])], unreadable + offset))
+        faults.append(unreadable_fault(column, series[int(unreadable[0])], unreadable))
     for kind, wrong, advice in [
         ("missing", np.isnan(values), "Give each row a design weight; 0 leaves a row out."),
         ("negative", values < 0, "A design weight must be zero or more."),
     ]:
         if len(rows := np.setdiff1d(np.flatnonzero(wrong), unreadable)):
-            faults.append(row_fault(kind, column, rows + offset, f"is {kind}", advice))
+            faults.append(row_fault(kind, column, rows, f"is {kind}", advice))
     return values
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -20,6 +21,8 @@ class Names:
     def __init__(self, columns: Sequence[str]) -> None:
         self.columns = list(columns)
         self._exact = set(columns)
+        self.repeated: set[str] = set()
+        """Names that a file's header has more than once."""
 
     @cached_property
     def _by_fold(self) -> dict[str, list[str]]:
@@ -29,9 +32,9 @@ class Names:
         return by_fold
 
     def find(self, name: str) -> str | None:
-        if name in self._exact:
-            return name
-        matches = self._by_fold.get(folded(name), [])
+        matches = [name] if name in self._exact else self._by_fold.get(folded(name), [])
+        if len(matches) == 1 and matches[0] in self.repeated:
+            raise InputError(f"Two columns are named {matches[0]!r}. Rename or remove one.")
         return matches[0] if len(matches) == 1 else None
 
     def absent(self, name: str, role: str) -> Fault:
@@ -47,17 +50,25 @@ class Names:
 
 
 class Table:
-    """A user's table, read one column at a time. `extra` columns came beside it, as arrays."""
+    """A user's table, read one column at a time."""
 
-    def __init__(self, native: Any, extra: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, native: Any) -> None:
         self.native = native
-        self.extra = {name: _series(values) for name, values in (extra or {}).items()}
         self.height = self._height()
-        for name, values in self.extra.items():
+        self.extra: dict[str, pl.Series] = {}
+        self.value_labels: Mapping[str, Mapping[Any, str]] = {}
+
+    def beside(self, arrays: Mapping[str, Any]) -> Table:
+        """This table with more columns, which the user gave as arrays."""
+        if not arrays:
+            return self
+        wider = copy(self)
+        wider.extra = {name: _series(values) for name, values in arrays.items()}
+        vars(wider).pop("names", None)
+        for name, values in wider.extra.items():
             if len(values) != self.height:
-                raise InputError(
-                    f"{name} has {len(values):,} values for {self.height:,} rows. Give one a row."
-                )
+                raise InputError(f"{name} has {len(values):,} values for {self.height:,} rows. Give one a row.")
+        return wider
 
     def _height(self) -> int:
         return len(self.native)
@@ -75,6 +86,10 @@ class Table:
     def column(self, name: str) -> pl.Series:
         return self.extra[name] if name in self.extra else self._own_column(name)
 
+    def numeric(self, name: str, grouped: bool = True) -> pl.Series:
+        """A column that is wanted as numbers. If `grouped`, text may have thousands separators."""
+        return self.column(name)
+
     def alike(self, frame: pl.DataFrame) -> Any:
         """A result in the kind of table that the user gave."""
         return frame
@@ -83,7 +98,7 @@ class Table:
 class ForeignTable(Table):
     """A pandas or Arrow table."""
 
-    def __init__(self, native: Any, extra: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, native: Any) -> None:
         import narwhals as nw
 
         try:
@@ -94,7 +109,7 @@ class ForeignTable(Table):
         except nw.exceptions.DuplicateError as error:
             raise InputError(f"Column names must differ. {error}") from None
         self.keys = {str(name): name for name in self.frame.columns}
-        super().__init__(native, extra)
+        super().__init__(native)
 
     def _own_names(self) -> list[str]:
         return list(self.keys)
@@ -114,14 +129,14 @@ class ForeignTable(Table):
 class MatrixTable(Table):
     """A NumPy or SciPy matrix of auxiliaries, whose columns the targets name in order."""
 
-    def __init__(self, native: Any, columns: Sequence[str], extra: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, native: Any, columns: Sequence[str]) -> None:
         if len(columns) != native.shape[1] or len(set(columns)) != len(columns):
             raise InputError(
                 f"The matrix has {native.shape[1]:,} columns, but there are {len(set(columns)):,} different "
                 "targets. Give one target for each column, in order."
             )
         self.places = {name: place for place, name in enumerate(columns)}
-        super().__init__(native, extra)
+        super().__init__(native)
 
     def _height(self) -> int:
         return int(self.native.shape[0])
@@ -138,10 +153,12 @@ def is_matrix(data: Any) -> bool:
     return (isinstance(data, np.ndarray) or hasattr(data, "tocsr")) and data.ndim == 2
 
 
-def as_table(data: Any, extra: Mapping[str, Any] | None = None) -> Table:
+def as_table(data: Any) -> Table:
+    if isinstance(data, Table):
+        return data
     if isinstance(data, pl.LazyFrame):
         data = data.collect()
-    return Table(data, extra) if isinstance(data, pl.DataFrame) else ForeignTable(data, extra)
+    return Table(data) if isinstance(data, pl.DataFrame) else ForeignTable(data)
 
 
 def _series(values: Any) -> pl.Series:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime, time
 from decimal import Decimal
 
@@ -42,6 +42,11 @@ def loose(label: str) -> str:
 def _plain_number(text: str) -> str:
     digits = f"{Decimal(text):f}"
     return digits.rstrip("0").rstrip(".") if "." in digits else digits
+
+
+def by_code(value_labels: Mapping[object, str]) -> dict[str, str]:
+    """A column's value labels, under the loose form of their codes."""
+    return {loose(label_of(code) or ""): word for code, word in value_labels.items()}
 
 
 def in_order(labels: Iterable[str]) -> list[str]:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import polars as pl
@@ -85,21 +84,24 @@ def _joined(key: Any) -> str:
     return ":".join(label_of(part) or "NA" for part in parts)
 
 
+def adds_up_like_shares(values: Sequence[Any], population: float | None) -> bool:
+    """Whether a margin adds up to 1 or 100, unless that is the population, when both readings agree."""
+    try:
+        total = sum(float(value) for value in values if str(value).strip().lower() != "free")
+    except (TypeError, ValueError):
+        return False
+    rounding = min(0.005 * len(values), 0.03)
+    return total != population and any(abs(total / whole - 1) <= rounding for whole in (1, 100))
+
+
 def _refuse_if_ambiguous(rows: list[dict[str, Any]], population: float | None) -> None:
     """Other libraries read plain numbers as percentages, so margins that look like them need a word."""
-    margins: dict[str, list[float]] = {}
+    margins: dict[str, list[Any]] = {}
     for row in rows:
-        if row["level"] is not None and "measure" not in row and isinstance(row["value"], Real):
-            margins.setdefault(row["variable"], []).append(float(row["value"]))
-
-    def looks_like_shares(values: list[float]) -> bool:
-        rounding = min(0.005 * len(values), 0.03)
-        return sum(values) != population and any(
-            abs(sum(values) / whole - 1) <= rounding for whole in (1, 100)
-        )
-
-    if margins and all(map(looks_like_shares, margins.values())):
+        if row["level"] is not None and "measure" not in row and not str(row["value"]).endswith("%"):
+            margins.setdefault(row["variable"], []).append(row["value"])
+    if margins and all(adds_up_like_shares(values, population) for values in margins.values()):
         raise InputError(
-            "Every margin adds up to 1 or 100, so the numbers could be shares or totals. Say which: "
-            'steelyard.shares(targets) or steelyard.totals(targets); in a JSON file, write shares as in "51%".'
+            "Every margin adds up to 1 or 100, so the numbers could be shares or totals. Say which: with "
+            "steelyard.shares(targets) or steelyard.totals(targets), or for the command with --targets-are."
         )

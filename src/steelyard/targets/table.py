@@ -125,10 +125,15 @@ class _Reader:
     def _cell(self, name: str, row: int) -> str | None:
         return label_of(self.table.column(self.found[name])[row]) if name in self.found else None
 
+    def _series(self, name: str) -> pl.Series:
+        if name in (*MEASURES, "tolerance", "priority", "se"):
+            return self.table.numeric(self.found[name], grouped=name != "share")
+        return self.table.column(self.found[name])
+
     def text(self, name: str) -> Labels:
         if name not in self.found:
             return [None] * self.height
-        series = self.table.column(self.found[name])
+        series = self._series(name)
         if series.dtype == pl.Float32:
             series = series.cast(pl.String).cast(pl.Float64)
         if series.null_count() == self.height:
@@ -141,7 +146,7 @@ class _Reader:
         for kind, name in enumerate(MEASURES):
             if name not in self.found:
                 continue
-            series = self.table.column(self.found[name])
+            series = self._series(name)
             if kind != SHARE and series.dtype.is_numeric():
                 figures = series.cast(pl.Float64).to_numpy()
                 given = ~np.isnan(figures)

@@ -15,7 +15,7 @@ from ..phrases import quoted
 from ..tables.bands import bands_among, cut, parse_band
 from ..tables.columns import factorize, numbers, read_weights, row_fault, unreadable_fault
 from ..tables.frames import Table
-from ..tables.labels import folded, in_order, loose
+from ..tables.labels import by_code, folded, in_order, loose
 
 SCHEMA = dict.fromkeys(["variable", "level", "of", "unit"], pl.String) | {
     "total": pl.Float64,
@@ -96,7 +96,7 @@ class _Counter:
             )
 
     def _numbers(self, column: str, needed: Bools | None) -> Floats:
-        series = self.table.column(column)
+        series = self.table.numeric(column)
         values, unreadable = numbers(series)
         if len(unreadable):
             raise InputError(unreadable_fault(column, series[int(unreadable[0])], unreadable))
@@ -126,7 +126,9 @@ class _Counter:
         spelling = {folded(label): label.strip() for label in sorted(filter(None, labels), reverse=True)}
         texts = [spelling[folded(label)] if label else "NA" for label in labels]
         ordered = list(dict.fromkeys([*(texts if bands else in_order(spelling.values())), *texts]))
-        words = {loose(str(code)): word for code, word in self.wanted.value_labels.get(column, {}).items()}
+        words = by_code(
+            {} if bands else {**self.table.value_labels, **self.wanted.value_labels}.get(column, {})
+        )
         texts, ordered = ([words.get(loose(text), text) for text in own] for own in (texts, ordered))
         levels = pl.Series(column, texts, pl.Enum(list(dict.fromkeys(ordered)))).gather(codes)
         self._require_constant(column, levels)

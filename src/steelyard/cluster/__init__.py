@@ -1,0 +1,1 @@
+"""Samples, replicates and areas on a Dask cluster."""

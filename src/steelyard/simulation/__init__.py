@@ -1,0 +1,1 @@
+"""Monte Carlo comparisons of methods, and example data."""
