@@ -2,13 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: test demo docs bench lock
+.PHONY: test demo docs bench bench-large lock
 
 test: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist loadgroup
 
 demo: $(READY)
 	$(BIN)/steelyard example demo
@@ -17,6 +17,13 @@ demo: $(READY)
 
 docs: $(READY)
 	$(BIN)/mkdocs build --strict
+
+bench: $(BIN)/uv
+	bench/setup.sh
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv-bench/bin/python bench/side_by_side.py $(ARGS)
+
+bench-large: $(READY)
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python bench/large.py $(ARGS)
 
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile pyproject.toml --all-extras --group dev --universal --python-version 3.11 \

@@ -3,10 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from .errors import ConvergenceError, InfeasibleError, InputError, NegativeWeightsWarning, SteelyardError
+
 if TYPE_CHECKING:
     from .api import Check, calibrate, check, from_weights, targets_from, template
     from .areas import AreaFit, calibrate_areas
-    from .errors import ConvergenceError, InfeasibleError, InputError, NegativeWeightsWarning, SteelyardError
     from .files.api import read, read_targets
     from .fit import Fit
     from .report.refusal import refusal_report
@@ -22,19 +23,23 @@ __all__ = [
 ]  # fmt: skip
 
 # Names are loaded on first use, so that the command can show its help without NumPy or polars.
-_MODULES = (
-    "errors", "targets.stated", "api", "areas", "files.api",
-    "simulation.example", "simulation.compare", "report.refusal",
-)  # fmt: skip
+_HOMES = {
+    **dict.fromkeys(["Check", "calibrate", "check", "from_weights", "targets_from", "template"], "api"),
+    **dict.fromkeys(["AreaFit", "calibrate_areas"], "areas"),
+    **dict.fromkeys(["read", "read_targets"], "files.api"),
+    **dict.fromkeys(["households", "means", "shares", "totals"], "targets.stated"),
+    "Fit": "fit",
+    "refusal_report": "report.refusal",
+    "compare": "simulation.compare",
+    "example": "simulation.example",
+}
 
 
 def __getattr__(name: str) -> object:
-    if name in __all__:
-        for module in _MODULES:
-            if (found := getattr(import_module(f".{module}", __name__), name, None)) is not None:
-                globals()[name] = found
-                return found
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    return globals()[name]
 
 
 def __dir__() -> list[str]:

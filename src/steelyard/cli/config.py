@@ -35,11 +35,8 @@ def config_from(words: list[str]) -> list[Dict]:
     for key, value in options.items():
         if key in PATHS or (key, words[0]) == ("population", "compare"):
             # Paths are read from where the file is, so that the job runs the same from any folder.
-            options[key] = (
-                [str(path.parent / str(item)) for item in value]
-                if isinstance(value, list)
-                else str(path.parent / str(value))
-            )
+            paths = [str(path.parent / str(item)) for item in (value if isinstance(value, list) else [value])]
+            options[key] = paths if key == "targets" else paths[0]
         elif key.endswith("bounds") and isinstance(value, list):
             options[key] = list(map(str, value))
-    return [Dict(options, use_commands_as_keys=False, source=str(path))]
+    return [Dict({words[0]: options}, source=str(path))]

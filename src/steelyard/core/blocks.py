@@ -9,12 +9,12 @@ from typing import Protocol
 import numpy as np
 from scipy import sparse
 
-from .arrays import Floats, Ints, Limit, Sparse
+from .arrays import Floats, Ints, Limit
 from .clock import time_left
 from .curvature import MOST_DENSE_TARGETS, Curvature, DenseCurvature, IterativeCurvature
 from .distances import Link, link_for
 from .goals import pick
-from .matrix import Matrix, row_range
+from .matrix import Matrix, Sketch, row_range
 from .preconditioner import Preconditioner
 from .shards import Shards
 
@@ -69,7 +69,7 @@ class Block:
         return scores
 
     def _link(self, problems: Ints) -> Link:
-        if max(np.shape(limit)[1:] for limit in (self.lower, self.upper)) <= (len(problems),):
+        if len(problems) == self.mass.shape[1] or np.ndim(self.lower) + np.ndim(self.upper) == 0:
             return self.link
         return link_for(self.method, *self._limits(problems))
 
@@ -135,8 +135,8 @@ class Bent:
         scores *= pick(self.slopes, problems)
         return self.matrix.totals(scores)
 
-    def sketch(self, whole_values: bool) -> Sparse:
-        return self.matrix.sketch(self.slopes.mean(axis=1), whole_values)
+    def sketch(self, whole_values: bool) -> Sketch:
+        return self.matrix.sketch(self.slopes[:, 0], whole_values)
 
 
 def _is_grouped(block: Block) -> bool:
@@ -177,16 +177,13 @@ class BlockRows:
     ) -> Curvature:
         if len(multipliers) <= MOST_DENSE_TARGETS:
             hessians = self.blocks.sum(Block.hessians, multipliers, problems)
-            # Problems in a batch share their passes more cheaply than they could share a Hessian.
-            return DenseCurvature.damped(
-                hessians, damping, self._gram_cost * (1 if len(problems) == 1 else 5)
-            )
+            return DenseCurvature.damped(hessians, damping, self._gram_cost)
         bent = self.blocks.map(Block.bent, multipliers, problems)
-        if isinstance(previous, IterativeCurvature) and previous.was_quick:
-            preconditioner = previous.preconditioner
-        else:
-            preconditioner = Preconditioner(bent.sum(Bent.sketch, self._grouped).tocsr())
-        ridge = IterativeCurvature.ridge_for(preconditioner.sketch, damping)
+        preconditioner = previous.preconditioner if isinstance(previous, IterativeCurvature) else None
+        if preconditioner is None or not preconditioner.serves(multipliers[:, 0]):
+            sketch = bent.sum(Bent.sketch, self._grouped).matrix()
+            preconditioner = Preconditioner(sketch, multipliers[:, 0], preconditioner)
+        ridge = IterativeCurvature.ridge_for(preconditioner, damping)
         return IterativeCurvature(
             lambda vectors, among: bent.sum(Bent.times, vectors, among),
             preconditioner,

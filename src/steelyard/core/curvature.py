@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 
-from .arrays import Bools, Floats, Ints, Sparse
+from .arrays import Bools, Floats, Ints
 from .clock import time_left
 from .goals import pick
 from .preconditioner import Preconditioner
@@ -45,6 +46,7 @@ class DenseCurvature:
         self.hessians = hessians
         self.ridge = ridge
         self.cost = cost
+        self._last: tuple[Bools, Floats, Callable[[Floats], Floats]] | None = None
 
     @classmethod
     def damped(cls, hessians: Floats, damping: Floats, cost: float) -> DenseCurvature:
@@ -54,25 +56,38 @@ class DenseCurvature:
         return cls(hessians, ridge, cost)
 
     def times(self, vectors: Floats) -> Floats:
-        return self._apply(np.matmul, self.hessians, vectors)
+        return _for_each(np.matmul, self.hessians, vectors)
 
     def solve(self, vectors: Floats, free: Bools, accuracy: float) -> Floats:
-        # A unit diagonal makes pivoting indifferent to units. Held targets become rows of the identity.
-        units = free / np.sqrt(np.einsum("pii->pi", self.hessians))
-        scaled = self.hessians * units[:, :, None] * units[:, None, :]
-        np.einsum("pii->pi", scaled)[:] = 1
-        return units.T * self._apply(np.linalg.solve, scaled, units.T * vectors)
+        last = self._last
+        if last is None or not (free is last[0] or np.array_equal(free, last[0])):
+            # A unit diagonal makes pivoting indifferent to units. Held targets become rows of the identity.
+            units = free / np.sqrt(np.einsum("pii->pi", self.hessians))
+            scaled = self.hessians * units[:, :, None] * units[:, None, :]
+            np.einsum("pii->pi", scaled)[:] = 1
+            last = self._last = free, units.T, _solver(scaled)
+        _, units, solve = last
+        return units * solve(units * vectors)
 
     def select(self, problems: Ints) -> DenseCurvature:
         if len(self.hessians) == 1:
             return self
         return DenseCurvature(self.hessians[problems], self.ridge[:, problems], self.cost)
 
-    @staticmethod
-    def _apply(operation: Callable[[Floats, Floats], Floats], matrices: Floats, vectors: Floats) -> Floats:
-        if len(matrices) == 1:
-            return operation(matrices[0], vectors)
-        return operation(matrices, vectors.T[:, :, None])[:, :, 0].T
+
+def _for_each(operation: Callable[[Floats, Floats], Floats], matrices: Floats, vectors: Floats) -> Floats:
+    if len(matrices) == 1:
+        return operation(matrices[0], vectors)
+    return operation(matrices, vectors.T[:, :, None])[:, :, 0].T
+
+
+def _solver(matrices: Floats) -> Callable[[Floats], Floats]:
+    # NumPy cannot keep a factorisation, but for small matrices that costs less than loading SciPy's.
+    if matrices.shape[0] > 1 or matrices.shape[1] <= 200:
+        return partial(_for_each, np.linalg.solve, matrices)
+    from scipy.linalg import lu_factor, lu_solve
+
+    return partial(lu_solve, lu_factor(matrices[0], check_finite=False), check_finite=False)
 
 
 class IterativeCurvature:
@@ -91,11 +106,10 @@ class IterativeCurvature:
         self.preconditioner = preconditioner
         self.ridge = ridge
         self.problems = problems
-        self.was_quick = True
 
     @staticmethod
-    def ridge_for(sketch: Sparse, damping: Floats) -> Floats:
-        return np.asarray(ITERATIVE_RIDGE * sketch.diagonal()[:, None] + damping)
+    def ridge_for(preconditioner: Preconditioner, damping: Floats) -> Floats:
+        return np.asarray(ITERATIVE_RIDGE * preconditioner.diagonal[:, None] + damping)
 
     def times(self, vectors: Floats) -> Floats:
         time_left()
@@ -118,7 +132,7 @@ class IterativeCurvature:
             size, previous = (residual * eased).sum(axis=0) * (length > 0), size
             direction = eased + np.divide(size, previous, out=np.zeros(size.shape), where=going) * direction
             products += 1
-        self.was_quick = products <= QUICK_PRODUCTS
+        self.preconditioner.was_slow = products > QUICK_PRODUCTS
         return solution
 
     def select(self, problems: Ints) -> IterativeCurvature:

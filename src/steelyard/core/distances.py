@@ -123,6 +123,6 @@ def link_for(method: str, lower: Limit, upper: Limit) -> Link:
     """`lower` must not be below `least_ratio(method)`."""
     if method == "logit":
         return Logit(lower, upper)
-    if np.max(lower) == least_ratio(method) and np.min(upper) == np.inf:
+    if isinstance(lower, float) and lower == least_ratio(method) and upper == np.inf:
         return CURVES[method]
     return Clipped(CURVES[method], lower, upper)

@@ -70,7 +70,7 @@ class Goals:
 
     def miss(self, multipliers: Floats, totals: Floats) -> Floats:
         """The worst scaled residual of each problem."""
-        return np.asarray((np.abs(self.residual(multipliers, totals)) / self.scale).max(axis=0))
+        return largest(np.abs(self.residual(multipliers, totals)) / self.scale)
 
     def worth(self, multipliers: Floats, side: Floats | None = None) -> Floats:
         """t'λ, with t at the lower end of each band where `side` (or else λ) is positive."""
@@ -85,6 +85,11 @@ class Goals:
         else:
             gradient = self.residual(multipliers, totals)
         return np.asarray((gradient * step).sum(axis=0))
+
+
+def largest(values: Floats) -> Floats:
+    """For each problem."""
+    return np.maximum.reduce(values)  # type: ignore[no-any-return]
 
 
 def pick(array: Floats, problems: Ints) -> Floats:

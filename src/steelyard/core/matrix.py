@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import combinations
+from itertools import accumulate, combinations, pairwise
 
 import numpy as np
 from scipy import sparse
@@ -22,30 +23,33 @@ class Coding:
     """
 
     def __init__(self, sizes: Sequence[int], cells: Ints, targets: Ints, target_count: int) -> None:
-        self.sizes = list(sizes)
-        self.starts = np.cumsum([0, *sizes])
-        self.to_cells = sparse_by_row(cells, targets, np.ones(len(cells)), (self.starts[-1], target_count))
+        self.sizes, self.starts = list(sizes), list(accumulate(sizes, initial=0))
+        self.cells, self.targets, self.shape = cells, targets, (self.starts[-1], target_count)
+        # Below this size, a call to SciPy costs more than multiplying the zeros.
+        self.to_cells: Values = self.dense if self.shape[0] * target_count <= 20_000 else self.sparse
         self.to_targets = self.to_cells.T
 
     def widened(self) -> Coding:
-        entries = self.to_cells.tocoo()
-        return Coding(self.sizes, entries.row, entries.col, entries.shape[1] + 1)
+        return Coding(self.sizes, self.cells, self.targets, self.shape[1] + 1)
+
+    @cached_property
+    def sparse(self) -> Sparse:
+        return sparse_by_row(self.cells, self.targets, np.ones(len(self.cells)), self.shape)
+
+    @cached_property
+    def by_target(self) -> Sparse:
+        return self.sparse.T.tocsr()
 
     @cached_property
     def dense(self) -> Floats:
-        return np.asarray(self.to_cells.toarray())
+        dense = np.zeros(self.shape)
+        dense[self.cells, self.targets] = 1
+        return dense
 
     @cached_property
-    def by_factor(self) -> list[Sparse]:
+    def by_factor(self) -> list[Values]:
         """Targets x cells, for each factor."""
-        whole, ends = self.to_cells, self.to_cells.indptr[self.starts]
-        return [
-            sparse.csc_array(
-                (whole.data[a:b], whole.indices[a:b], whole.indptr[first : first + size + 1] - a),
-                shape=(whole.shape[1], size),
-            )
-            for first, size, a, b in zip(self.starts, self.sizes, ends, ends[1:], strict=False)
-        ]
+        return [row_range(self.to_cells, start, stop).T for start, stop in pairwise(self.starts)]
 
 
 class Cells:
@@ -54,13 +58,32 @@ class Cells:
     def __init__(self, codes: Sequence[Ints], sizes: Sequence[int]) -> None:
         rows, self.codes = len(codes[0]), codes
         columns = np.empty((rows, len(codes)), np.int32)
-        for factor, start in enumerate(np.cumsum([0, *sizes[:-1]], dtype=np.int32)):
-            np.add(codes[factor], start, out=columns[:, factor], casting="unsafe")
+        for factor, start in enumerate(accumulate(sizes[:-1], initial=0)):
+            np.add(codes[factor], np.int32(start), out=columns[:, factor], casting="unsafe")
         starts = np.arange(0, columns.size + 1, len(codes), dtype=np.int32)
         self.spread = sparse.csr_array(
             (_ones(columns.size), columns.ravel(), starts), shape=(rows, sum(sizes))
         )
         self.collect = self.spread.T
+
+
+@dataclass
+class Sketch:
+    """Blocks add up their cell totals first, so that the coding is multiplied out only once."""
+
+    coding: Coding | None
+    cell_totals: Floats | float
+    of_values: Sparse
+
+    def __add__(self, other: Sketch) -> Sketch:
+        coding = self.coding or other.coding
+        return Sketch(coding, self.cell_totals + other.cell_totals, self.of_values + other.of_values)
+
+    def matrix(self) -> Sparse:
+        if self.coding is None:
+            return self.of_values
+        coded = self.coding.by_target @ scale_rows(self.coding.sparse, np.asarray(self.cell_totals))
+        return coded + self.of_values if sparse.issparse(self.of_values) else coded
 
 
 class Matrix:
@@ -113,6 +136,12 @@ class Matrix:
             values = change(values)
         return Matrix(self.shape, self.coded, values, self.columns)
 
+    def every(self, stride: int) -> Matrix:
+        """Every so many rows."""
+        coded = self.coded and (Cells([own[::stride] for own in self.coded[0].codes], self.coded[1].sizes), self.coded[1])
+        values = None if self.values is None else self.values[np.arange(0, self.shape[0], stride)]
+        return Matrix((-(-self.shape[0] // stride), self.shape[1]), coded, values, self.columns)
+
     def with_column(self, column: Floats) -> Matrix:
         """X with one more column at the end."""
         rows, count = self.shape
@@ -130,7 +159,7 @@ class Matrix:
         whole = sparse.csr_array((self.shape[0] if mixing is None else mixing.shape[0], self.shape[1]))
         if self.coded:
             cells, coding = self.coded
-            whole = (cells.spread if mixing is None else mixing @ cells.spread) @ coding.to_cells
+            whole = (cells.spread if mixing is None else mixing @ cells.spread) @ coding.sparse
         if self.values is not None:
             own = sparse.csr_array(self.values if mixing is None else mixing @ self.values)
             placed = self.columns.astype(own.indices.dtype)[own.indices]
@@ -160,20 +189,19 @@ class Matrix:
         gram: Floats = coding.to_targets @ half
         return gram + gram.T
 
-    def sketch(self, weights: Floats, whole_values: bool) -> Sparse:
+    def sketch(self, weights: Floats, whole_values: bool) -> Sketch:
         """The sparse part of `gram` that lies within a factor or within the values."""
-        count = self.shape[1]
-        sketch = sparse.csr_array((count, count))
+        sketch = Sketch(None, 0.0, 0)
         if self.coded:
-            cells, coding = self.coded
-            sketch = coding.to_targets @ scale_rows(coding.to_cells, cells.collect @ weights)
+            sketch.coding, sketch.cell_totals = self.coded[1], self.coded[0].collect @ weights
         if self.values is not None:
-            if whole_values:
+            longest = np.diff(self.values.indptr).max(initial=0) if sparse.issparse(self.values) else self.values.shape[1]
+            if whole_values and longest <= 1000:
                 own = sparse.coo_array(self.values.T @ scale_rows(self.values, weights))
             else:
-                own = sparse.diags_array((self.values * self.values).T @ weights).tocoo()
+                own = sparse.diags_array(self.mapped(np.square).values.T @ weights).tocoo()
             places = self.columns[own.row], self.columns[own.col]
-            sketch = sketch + sparse.csr_array((own.data, places), shape=sketch.shape)
+            sketch.of_values = sparse.csr_array((own.data, places), shape=(self.shape[1],) * 2)
         return sketch
 
     def gram_cost(self) -> float:

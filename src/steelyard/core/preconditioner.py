@@ -35,23 +35,33 @@ def find_groups(sketch: Sparse) -> Ints:
 class Preconditioner:
     """The diagonal blocks of a sketch of the Hessian, stacked by size."""
 
-    def __init__(self, sketch: Sparse) -> None:
-        self.sketch = sketch
-        groups = find_groups(sketch)
-        sizes = np.bincount(groups)[groups]
-        order = np.lexsort((groups, sizes))
-        links = sketch.tocoo()
-        inside = groups[links.row] == groups[links.col]
+    def __init__(self, sketch: Sparse, multipliers: Floats, previous: Preconditioner | None) -> None:
+        self.multipliers, self.diagonal, self.was_slow = multipliers, sketch.diagonal(), False
+        # Rows that were clipped link no targets, so groups may grow when they come free.
+        self.links: int = max(sketch.nnz, previous.links if previous else 0)
+        self.groups: Ints = previous.groups if previous and previous.links == self.links else find_groups(sketch)
+        sizes = np.bincount(self.groups)[self.groups]
+        order = np.lexsort((self.groups, sizes))
+
+        # Each target has a line as long as its group, and lines follow one another in `order`.
+        starts, places = np.empty((2, len(order)), int)
+        starts[order] = sizes[order].cumsum() - sizes[order]
+        places[order] = np.arange(len(order)) - np.searchsorted(sizes[order], sizes[order])
+        rows, columns = np.repeat(np.arange(len(order)), np.diff(sketch.indptr)), sketch.indices
+        inside = self.groups[rows] == self.groups[columns]
+        lines = np.zeros(sizes.sum())
+        lines[(starts[rows] + (places % sizes)[columns])[inside]] = sketch.data[inside]
         self.stacks: list[tuple[Ints, Floats]] = []
-        place = np.empty_like(order)
-        for size in np.unique(sizes):
+        for size in np.flatnonzero(np.bincount(sizes)):
             members = order[sizes[order] == size]
-            place[members] = np.arange(len(members))
-            own = inside & (sizes[links.row] == size)
-            blocks = np.zeros((len(members), size))
-            blocks[place[links.row[own]], place[links.col[own]] % size] = links.data[own]
+            blocks = lines[starts[members[0]] :][: len(members) * size]
             self.stacks.append((members.reshape(-1, size), blocks.reshape(-1, size, size)))
         self._last: tuple[Floats, Bools, BlockInverse] | None = None
+
+    def serves(self, multipliers: Floats) -> bool:
+        """Whether it still works well, and was made for nearly these multipliers."""
+        moved, size = (self.diagonal @ own**2 for own in (multipliers - self.multipliers, multipliers))
+        return not self.was_slow and bool(moved <= 0.02 * size)
 
     def inverse(self, ridge: Floats, free: Bools) -> BlockInverse:
         if self._last:
@@ -76,5 +86,5 @@ class BlockInverse:
     def __matmul__(self, vectors: Floats) -> Floats:
         result = np.empty(vectors.shape)
         for members, roots in self.stacks:
-            result[members] = roots.mT @ (roots @ vectors[members])
+            result[members] = roots.mT @ (roots @ vectors.take(members, axis=0))
         return result

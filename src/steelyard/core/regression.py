@@ -45,4 +45,6 @@ class Regression:
         # With a small ridge R, (H + R)⁻¹ R keeps what H sends to zero and all but erases the rest.
         for _ in range(3):
             idle = curvature.solve(curvature.ridge * idle, self.free, 1e-8)
-        return multipliers - idle
+        # Targets that are nearly redundant, but not quite, must keep their multipliers.
+        effect = (idle * (curvature.times(idle) - curvature.ridge * idle)).sum(axis=0)
+        return multipliers - idle * (effect <= 1e-13 * (self.squares * multipliers**2).sum(axis=0))

@@ -16,37 +16,34 @@ DECISIVE = 1e5
 """A price that moves scores this far outweighs any difference in distance."""
 
 
-def least_miss(rows: Rows, goals: Goals, prices: Floats, start: Floats) -> tuple[Solution, bool]:
-    """Raise the price of a miss until the distance no longer matters. An infinite price never gives way.
-
-    Also says whether the misses had stopped falling when the price could rise no further.
-    """
+def least_miss(rows: Rows, goals: Goals, prices: Floats, start: Floats) -> Solution:
+    """Raise the price of a miss until the distance no longer matters. An infinite price never gives way."""
     in_scores = (prices * goals.typical)[np.isfinite(prices) & goals.binding[:, None]]
     cost = prices / in_scores.max()
     solution = solve(rows, replace(goals, cost=cost), start.clip(-cost, cost), patience=100)
-    drift, falling = np.zeros_like(start), np.inf
+    drift, falling = np.zeros_like(start), True
     while solution.met:
         missed = _misses(goals, solution) > TOLERANCE * goals.scale
-        if not missed.any() or (cost * goals.typical)[missed].min() >= DECISIVE:
-            return solution, bool(not missed.any() or falling < 1e-3)
+        cheapest = (cost * goals.typical)[missed].min(initial=np.inf)
+        if cheapest >= DECISIVE * (1e4 if falling else 1):
+            break
         # In the end the multipliers are linear in the price, so the last change foretells the next.
-        cost, lower_cost = cost * RISE, cost
-        foretold = np.where(
-            np.abs(solution.multipliers) >= lower_cost,
-            np.copysign(cost, solution.multipliers),
-            (solution.multipliers + RISE * drift).clip(-cost, cost),
-        )
-        foretold = np.where(foretold * solution.multipliers > 0, foretold, 0)
+        at_wall, cost = np.abs(solution.multipliers) >= cost, cost * RISE
+        foretold = np.where(at_wall, np.copysign(cost, solution.multipliers), solution.multipliers + RISE * drift)
+        foretold = np.where(foretold * solution.multipliers > 0, foretold.clip(-cost, cost), 0)
         dearer = solve(rows, replace(goals, cost=cost), foretold, patience=15)
         if not dearer.met:
             dearer = solve(rows, replace(goals, cost=cost), solution.multipliers, patience=100)
         if not dearer.met:
-            return solution, bool(falling < 1e-3 and (lower_cost * goals.typical)[missed].min() >= 100)
-        before, after = (
-            np.sum(_misses(goals, s) * np.nan_to_num(prices, posinf=0)) for s in (solution, dearer)
-        )
-        drift, falling, solution = dearer.multipliers - solution.multipliers, 1 - after / before, dearer
-    return solution, False
+            # Multipliers this large have run out of digits, by when the price has done its work.
+            return solution if cheapest >= 100 else dearer
+        before, after = (priced_miss(goals, prices, own) for own in (solution, dearer))
+        drift, falling, solution = dearer.multipliers - solution.multipliers, after < (1 - 1e-6) * before, dearer
+    return solution
+
+
+def priced_miss(goals: Goals, prices: Floats, solution: Solution) -> float:
+    return float(np.sum(_misses(goals, solution) * np.nan_to_num(prices, posinf=0)))
 
 
 def _misses(goals: Goals, solution: Solution) -> Floats:

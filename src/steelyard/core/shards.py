@@ -91,6 +91,8 @@ class Shards(Generic[Item]):
         self.items = list(items)
 
     def gather(self, work: Callable[..., Result], *shared: Any) -> list[Result]:
+        if len(self.items) == 1:
+            return [work(self.items[0], *shared)]
         return in_threads(lambda item: work(item, *shared), self.items)
 
     def map(self, work: Callable[..., Result], *shared: Any) -> Shards[Result]:
@@ -109,9 +111,7 @@ class Shards(Generic[Item]):
 
     def holding(self, items: Iterable[Any]) -> Shards[Any]:
         """Other items, worked on in the same place."""
-        other = copy(self)
-        other.items = list(items)
-        return other
+        return Shards(items)
 
     def plus(self, item: Item) -> Shards[Item]:
         more = copy(self)

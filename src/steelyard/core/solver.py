@@ -14,7 +14,7 @@ import numpy as np
 from .arrays import Bools, Floats, Ints
 from .blocks import Rows
 from .curvature import Curvature
-from .goals import TOLERANCE, Goals
+from .goals import TOLERANCE, Goals, largest
 from .projection import soft_step
 
 AIM = TOLERANCE / 10
@@ -27,6 +27,9 @@ GROWTH = 10.0
 FIRST_DAMPING = 1e-14
 RUNAWAY = 1e13
 MOST_TRIALS = 30
+HISTORY = 12
+NOISY = 1e-7
+"""Below this miss, rounding errors in redundant targets spoil what a step says about the Hessian."""
 
 
 class Verdict(IntEnum):
@@ -71,9 +74,10 @@ def solve(
     problems = np.arange(start.shape[1])
     point = _visit(rows, goals, start, problems)
     multipliers, totals, verdicts = start.copy(), point.totals.copy(), np.full(len(problems), Verdict.STUCK)
-    best, idle = point.miss, np.zeros(len(problems), int)
+    best, mark, idle = point.miss, point.miss, np.zeros(len(problems), int)
     damping = np.full(len(problems), FIRST_DAMPING)
     lost, refresh, iterations = ~np.isfinite(point.miss), curvature is None, 0
+    history: list[tuple[Floats, Floats]] = []
 
     while True:
         met = point.miss <= np.where(idle > 0, GOOD_ENOUGH, AIM)
@@ -85,20 +89,27 @@ def solve(
             if not len(going):
                 return Solution(multipliers, totals, verdicts, iterations)
             problems, goals, point = problems[going], goals.select(going), point.select(going)
-            best, idle, damping = best[going], idle[going], damping[going]
+            best, mark, idle, damping = best[going], mark[going], idle[going], damping[going]
             curvature = curvature and curvature.select(going)
+            history = [(moved[:, going], changed[:, going]) for moved, changed in history]
 
         if refresh or curvature is None:
+            history = []
             curvature = rows.curvature(point.multipliers, problems, damping * goals.squares, curvature)
-        aimed = _newton_point(curvature, goals, point)
+        aimed = _newton_point(curvature, history, goals, point)
         reached, length = _line_search(rows, goals, point, aimed, problems, best)
 
         # A step that had to be shortened was too little damped, by about as much.
         damping = np.maximum(np.where(length < 1, damping / np.maximum(length, 1e-12), damping / 10), 1e-200)
-        halved = reached.miss < best / 2
-        best, idle = np.where(halved, reached.miss, best), np.where(halved, 0, idle + 1)
-        lost = (length == 0) & refresh & (idle > 3) | _ran_away(goals, reached, idle)
+        best, halved = np.minimum(best, reached.miss), reached.miss < mark / 2
+        mark, idle = np.where(halved, reached.miss, mark), np.where(halved, 0, idle + 1)
+        lost = idle > 3
+        if lost.any():
+            lost &= (length == 0) & refresh | (idle > 5) & (_largest_score(goals, reached.multipliers) > RUNAWAY)
         refresh = _too_slow(point.miss, reached.miss, curvature.cost)
+        if point.miss.min() > NOISY:
+            step = reached.multipliers - point.multipliers, reached.totals - point.totals
+            history = [*history[-HISTORY:], step]
         point, iterations = reached, iterations + 1
 
 
@@ -108,11 +119,7 @@ def _visit(rows: Rows, goals: Goals, multipliers: Floats, problems: Ints) -> Poi
 
 
 def _largest_score(goals: Goals, multipliers: Floats) -> Floats:
-    return np.asarray((np.abs(multipliers) * goals.typical).max(axis=0))
-
-
-def _ran_away(goals: Goals, point: Point, idle: Ints) -> Bools:
-    return (idle > 5) & (_largest_score(goals, point.multipliers) > RUNAWAY)
+    return largest(np.abs(multipliers) * goals.typical)
 
 
 def _disproved(rows: Rows, goals: Goals, point: Point, problems: Ints, idle: Ints) -> Bools:
@@ -126,15 +133,25 @@ def _disproved(rows: Rows, goals: Goals, point: Point, problems: Ints, idle: Int
 def _too_slow(before: Floats, after: Floats, cost: float) -> bool:
     """Whether finishing at this rate takes more passes than a fresh Hessian and a few quick steps."""
     passes_left = np.log(after / AIM) / np.log(np.maximum(before / after, 1))
-    return bool((passes_left > 3 * cost).any())
+    # Problems in a batch share their passes, but each would need a Hessian of its own.
+    return bool((passes_left > 3 * cost * min(len(after), 5)).any())
 
 
-def _newton_point(curvature: Curvature, goals: Goals, point: Point) -> Floats:
+def _newton_point(curvature: Curvature, history: list[tuple[Floats, Floats]], goals: Goals, point: Point) -> Floats:
     worst = float(point.miss.max())
     accuracy = min(0.05, max(worst, AIM / worst / 30))
     if not goals.soft:
-        residual = goals.residual(point.multipliers, point.totals)
-        return point.multipliers - curvature.solve(residual, goals.binding, accuracy)
+        # An older Hessian is brought up to date with the steps taken since, as in L-BFGS.
+        residual, pending = goals.residual(point.multipliers, point.totals), []
+        for moved, changed in reversed(history):
+            bend = np.vecdot(moved, changed, axis=0)
+            weight = np.where(bend > 0, 1 / bend, 0)
+            pending.append((moved, changed, weight, along := weight * np.vecdot(moved, residual, axis=0)))
+            residual = residual - along * changed
+        step = curvature.solve(residual, goals.binding, accuracy)
+        for moved, changed, weight, along in reversed(pending):
+            step += (along - weight * np.vecdot(changed, step, axis=0)) * moved
+        return point.multipliers - step
     steps = [
         soft_step(
             curvature.select(one),
@@ -170,7 +187,7 @@ def _line_search(
     open_ = np.arange(len(problems))
     for _ in range(MOST_TRIALS):
         slope = goals.select(open_).slope(trial.multipliers, trial.totals, step[:, open_])
-        improved = trial.miss < best[open_] / 2
+        improved = trial.miss < best[open_] * np.where(np.abs(slope) < -first_slope[open_] / 2, 0.99, 0.5)
         kept = improved | ((slope <= 0) & np.isfinite(trial.miss))
         taken = open_[kept]
         reached.multipliers[:, taken], reached.totals[:, taken] = (

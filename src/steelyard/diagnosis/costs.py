@@ -57,11 +57,11 @@ def rank_costs(calibration: Calibration, top: int) -> list[Cost]:
         variable, of = constraints.variable[columns[0]], constraints.of[columns[0]]
         trials.append(("margin", f"{of} by {variable}" if of else variable, columns))
     singles, parts = freeing.worth_trying(top), freeing.siblings.own_part
-    for part in dict.fromkeys(parts[column] for column in singles if column in parts):
+    for part in dict.fromkeys(parts[column] for column in singles if column in parts and freeing.family[column] > 2):
         trials.append(("level", part[1], np.array([column for column, own in parts.items() if own == part])))
     trials += [("target", constraints.name(column), np.array([column])) for column in singles]
 
-    divergence, size, _ = _measures(problem, calibration.blocks, calibration.multipliers[:, None])
+    divergence, size, _ = _measures(problem, calibration.weighed)
 
     def cost(trial: tuple[str, str, Ints]) -> Cost | None:
         kind, name, columns = trial
@@ -91,6 +91,7 @@ class _Freeing:
         self.stated = constraints.active & (constraints.role == Role.STATED)
         self.siblings = Siblings(constraints)
         self.group = self.siblings.group + 1
+        self.family = np.bincount(self.group)[self.group]
         self.sizes = np.where(self.group > 0, np.nan_to_num(self.problem.totals), 0)
         rest = np.bincount(self.group, self.sizes)[self.group] - self.sizes
         self.per_rest = np.divide(1, rest, out=np.zeros(len(rest)), where=rest > 1e-9 * self.sizes)
@@ -112,7 +113,7 @@ class _Freeing:
         weight = np.maximum(mass, self.sizes)
         # Freeing one of two siblings frees the other, so only the one that is pushed up is listed.
         mirrored = (
-            (np.bincount(self.group)[self.group] == 2)
+            (self.family == 2)
             & (self.group > 0)
             & (multipliers < pull * self.per_rest)
         )
@@ -160,11 +161,12 @@ class _Freeing:
         goals = replace(goals, lower=lower, upper=upper, scale=goals.scale * ROUGHLY)
         for first in (start[:, None], changed.start()):
             if (solution := solve(BlockRows(rows), goals, first)).met:
-                return _measures(changed, changed.blocks, solution.multipliers)
+                pairs = changed.centred.parts.zip(changed.blocks)
+                return _measures(changed, pairs.map(weigh, solution.multipliers, changed.design_factor, changed.options))
         return None
 
 
-def _measures(problem: Problem, blocks: Shards[Block], multipliers: Floats) -> tuple[float, float, float]:
+def _measures(problem: Problem, weighed: Shards[Weighed]) -> tuple[float, float, float]:
     """The mean distance, the effective sample size and the largest ratio."""
 
     def sums(pair: tuple[Weighed, Block]) -> list[float]:
@@ -172,9 +174,6 @@ def _measures(problem: Problem, blocks: Shards[Block], multipliers: Floats) -> t
         ratios = weighed.ratios
         return [block.divergence(ratios), block.mass.sum(), weights.sum(), weights @ weights, ratios.max()]
 
-    weighed = problem.centred.parts.zip(blocks).map(
-        weigh, multipliers, problem.design_factor, problem.options
-    )
     found = np.array(weighed.zip(problem.open_blocks).gather(sums))
     divergence, mass, total, squares = found[:, :4].sum(axis=0)
     return float(divergence / mass), float(total**2 / squares if squares else 0), float(found[:, 4].max())

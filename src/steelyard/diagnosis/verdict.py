@@ -12,7 +12,7 @@ from ..core.clock import OutOfTimeError, time_limit
 from ..core.edges import closed, find_edge
 from ..core.solver import Verdict, solve
 from ..errors import Conflict, ConvergenceError, InfeasibleError, InputError, Repair, SteelyardError
-from ..fitting.attempts import PATIENT, Calibration, Failure, at_edge, attempt, relax
+from ..fitting.attempts import PATIENT, Calibration, Failure, at_edge, attempt, rebased, relax
 from ..phrases import listed
 from ..problem.job import Job
 from ..problem.posing import Problem, limit_faults
@@ -27,7 +27,7 @@ def patience_for(problem: Problem) -> float:
 
 
 def settle(
-    job: Job, problem: Problem, with_repairs: bool = True, first: Calibration | Failure | None = None
+    job: Job, problem: Problem, with_repairs: bool = True
 ) -> Calibration:
     if faults := limit_faults(problem):
         if faults[0].kind == "limits":
@@ -35,7 +35,7 @@ def settle(
                 [Conflict("bounds", faults[0].message, ())], headline="The limits cannot be kept."
             )
         raise InputError(*faults)
-    result = first or attempt(problem)
+    result = attempt(problem)
     if isinstance(result, Failure) and problem.options.relax:
         result = relax(problem)
         if isinstance(result, Failure):
@@ -69,11 +69,11 @@ def _refuse_unyielding(failure: Failure) -> None:
     if isinstance(result := attempt(problem), Failure) and (findings := _conflicts(result)[0]):
         headline = "Even with relax the targets cannot be met, because these never give way."
         raise InfeasibleError([finding.conflict for finding in findings], headline=headline)
-    if isinstance(result, Failure) or problem.options.method != "sinh":
+    if isinstance(result, Failure) or not failure.solution.met:
         raise _gave_up(failure)
     message = (
-        "The least miss needs ratios at or near zero, or very large ones, an edge that the sinh method never "
-        "reaches. Set bounds on both sides, or use the entropy method."
+        "The least miss needs ratios at or near zero, or very large ones, an edge that the "
+        f"{problem.options.method} method never reaches. Set bounds on both sides, or use the entropy method."
     )
     raise InfeasibleError([Conflict("edge", message, ())])
 
@@ -89,7 +89,8 @@ def _try_harder(failure: Failure) -> Calibration | Failure:
             edge := find_edge(problem.blocks, problem.goals, nearest, problem.growth, closed_up=True)
         ):
             return at_edge(problem, failure.solution, edge)
-    return attempt(problem, patience=PATIENT)
+    result = attempt(problem, patience=PATIENT)
+    return rebased(result) if isinstance(result, Failure) and not result.edge else result
 
 
 def _from_multipliers(failure: Failure) -> Conflict:

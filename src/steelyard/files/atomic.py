@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import polars as pl
+
 from ..errors import InputError
 
 
@@ -54,6 +56,9 @@ def staged() -> Iterator[Staging]:
                     shutil.copymode(final, draft)
         for final, draft in staging.drafts.items():
             draft.replace(final)
+    except pl.exceptions.ComputeError as error:
+        # This is how polars reports a full disk.
+        raise (OSError(str(error).rpartition("underlying IO error: ")[2]) if "os error" in str(error) else error) from None
     finally:
         for draft in staging.drafts.values():
             shutil.rmtree(draft.parent, ignore_errors=True)

@@ -28,13 +28,14 @@ class Workbook(Document):
     def __init__(self, path: Path, reading: Reading) -> None:
         from python_calamine import CalamineWorkbook
 
+        merges = not reading.is_sample and path.suffix.lower() != ".ods"
         with closing(CalamineWorkbook.from_path(path)) as book:
             names = [name for name in book.sheet_names if folded(reading.sheet or name) == folded(name)]
             if not names:
                 raise InputError(
                     f"{path.name} has no sheet {reading.sheet!r}. It has {quoted(book.sheet_names)}."
                 )
-            grids = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+            grids = {name: _grid(book.get_sheet_by_name(name, load_merged_cells=merges), merges) for name in names}
         found = {
             name: find_header(grid[:HEADER_SEARCH], reading.expected) for name, grid in grids.items() if grid
         }
@@ -51,8 +52,11 @@ class Workbook(Document):
         used = [c for c in range(len(grid[0])) if any(row[c] != "" for row in grid[top:])]
         self.header = [label_of(grid[top][c]) or "" for c in used]
         formats = _formats(path, self.sheet, top + 2, top + 21 if reading.is_sample else None)
-        self.formats = [next((f for f in (row.get(c) for row in formats) if f), None) for c in used]
         self.cells = [[None if row[c] == "" else row[c] for row in grid[top + 1 :]] for c in used]
+        self.formats = [
+            {type(cell): row[c] for cell, row in zip(cells, formats, strict=False) if c in row}
+            for c, cells in zip(used, self.cells, strict=True)
+        ]
         shown = self.cells
         if not reading.is_sample:
             # A cell that shows 0.5% holds 0.005, which as a tolerance would mean something else.
@@ -82,6 +86,16 @@ class Workbook(Document):
         own = [(self.header[place], self.cells[place], self.formats[place]) for place in places]
         write_workbook(path, [*own, *columns_of(added)], self.sheet)
         return True
+
+
+def _grid(sheet: Any, merges: bool) -> list[list[Any]]:
+    """With `merges`, a name in cells that are merged downwards stands in each of their rows."""
+    grid: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
+        if top < len(grid) and left < len(grid[top]) and isinstance(grid[top][left], str):
+            for row in grid[top + 1 : bottom + 1]:
+                row[left] = grid[top][left]
+    return grid
 
 
 def _formats(path: Path, sheet: str, first: int, last: int | None) -> list[dict[int, str]]:
@@ -121,8 +135,8 @@ def _series(name: str, cells: list[Any]) -> pl.Series:
     return pl.Series(name, [label_of(cell) for cell in cells], pl.String)
 
 
-Column = tuple[str, Sequence[Any], str | None]
-"""A header, cells and a number format."""
+Column = tuple[str, Sequence[Any], dict[type, str]]
+"""A header, cells and the number format of each kind of cell."""
 
 
 def columns_of(frame: pl.DataFrame) -> Iterable[Column]:
@@ -132,7 +146,7 @@ def columns_of(frame: pl.DataFrame) -> Iterable[Column]:
         elif series.dtype.is_decimal() or (series.dtype.is_integer() and (series.abs() >= 10**15).any()):
             # Excel keeps 15 digits, and identifiers may have more.
             series = series.cast(pl.String)
-        yield series.name, series.to_list(), None
+        yield series.name, series.to_list(), {}
 
 
 def write_workbook(path: Path, columns: Sequence[Column], sheet: str = "Sheet1") -> None:
@@ -149,14 +163,14 @@ def write_workbook(path: Path, columns: Sequence[Column], sheet: str = "Sheet1")
         buffer, {"in_memory": True, "remove_timezone": True, "nan_inf_to_errors": True}
     ) as book:
         page, bold = book.add_worksheet(sheet), book.add_format({"bold": True})
-        dates = {kind: book.add_format({"num_format": text}) for kind, text in _DATE_FORMATS.items()}
-        for place, (name, cells, number_format) in enumerate(columns):
-            style = book.add_format({"num_format": number_format}) if number_format else None
+        for place, (name, cells, formats) in enumerate(columns):
+            styles = {kind: book.add_format({"num_format": text}) for kind, text in (_DATE_FORMATS | formats).items()}
             page.write_string(0, place, name, bold)
             page.set_column(place, place, max(len(name) + 2, 12))
             for row, cell in enumerate(cells, 1):
-                if type(cell) in dates:
-                    page.write_datetime(row, place, cell, style or dates[type(cell)])
+                style = styles.get(type(cell))
+                if type(cell) in _DATE_FORMATS:
+                    page.write_datetime(row, place, cell, style)
                 elif isinstance(cell, int | float):
                     page.write(row, place, cell, style)
                 elif cell is not None:

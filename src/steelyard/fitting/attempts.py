@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from ..core.arrays import Bools, Floats
 from ..core.blocks import Block, BlockRows
-from ..core.edges import NEAR, Edge, Sides, find_edge
-from ..core.relaxing import least_miss
+from ..core.edges import NEAR, Edge, Sides, closed, find_edge
+from ..core.rebasing import solve_rebased
+from ..core.relaxing import least_miss, priced_miss
 from ..core.shards import Shards
 from ..core.solver import Solution, solve
 from ..problem.posing import Problem, pose
@@ -89,6 +90,17 @@ def at_edge(problem: Problem, solution: Solution, edge: Edge) -> Calibration | F
     return checked(problem, blocks, limit, on_edge=True) if limit.met else Failure(problem, limit)
 
 
+def rebased(failure: Failure) -> Calibration | Failure:
+    """A last resort where ratios are so extreme that the multipliers cancel."""
+    problem = failure.problem
+    if problem.sample.origins or (found := solve_rebased(problem.blocks.local(), problem.goals)) is None:
+        return failure
+    solution = replace(failure.solution, multipliers=found.scores)
+    if isinstance(result := checked(problem, found.blocks, solution), Failure):
+        return failure
+    return replace(result, blocks=problem.blocks, multipliers=found.multipliers[:, 0])
+
+
 def checked(
     problem: Problem,
     blocks: Shards[Block],
@@ -124,7 +136,13 @@ def relax(problem: Problem) -> Calibration | Failure:
     if not np.isfinite(priority[problem.constraints.active]).any():
         return attempt(problem)
     prices = (priority / miss_scale(problem))[:, None]
-    solution, settled = least_miss(problem.rows, problem.goals, prices, problem.start())
-    if not solution.met or not settled:
+    solution = least_miss(problem.rows, problem.goals, prices, problem.start())
+    if solution.met and problem.options.method in ("likelihood", "sinh"):
+        # These creep towards an edge so slowly that only another method shows how far there is to go.
+        exact = least_miss(BlockRows(problem.blocks.map(closed)), problem.goals, prices, 0 * problem.start())
+        least, reached = (priced_miss(problem.goals, prices, own) for own in (exact, solution))
+        if not exact.met or reached > 1.001 * least + 1e-4 * priority.min():
+            return Failure(problem, solution)
+    if not solution.met:
         return Failure(problem, solution)
     return checked(problem, problem.blocks, solution, yielding=np.isfinite(priority))

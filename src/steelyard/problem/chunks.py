@@ -12,12 +12,13 @@ from scipy import sparse
 
 from ..core.arrays import Bools, Floats, Ints, Sparse
 from ..core.shards import thread_count
+from ..core.thinning import STRIDE
 from ..errors import Fault
 from ..phrases import counted, listed
 from .encoding import Encoded
 from .request import Request
 
-CHUNK_ROWS = 1 << 18
+CHUNK_ROWS = 1 << 19
 WORTH_SPLITTING = 150_000
 """Entries of the matrix below which one thread is faster than several."""
 
@@ -100,13 +101,15 @@ def split(whole: Chunk) -> list[Chunk]:
     if entries < WORTH_SPLITTING:
         return [whole]
     count = min(threads * -(-rows // (threads * CHUNK_ROWS)), 2 * entries // WORTH_SPLITTING)
-    cuts = np.linspace(0, rows, count + 1).astype(int)
-    if whole.starts is None:
-        return [Chunk(whole.rows.take(slice(a, b))) for a, b in pairwise(np.unique(cuts).tolist())]
+    # Cuts fall on whole strides, so that the solver's thinned start is the same on any number of threads.
     starts = whole.starts
+    units = rows if starts is None else len(starts) - 1
+    cuts = np.unique([*(np.arange(count) * units // count // STRIDE * STRIDE), units]).tolist()
+    if starts is None:
+        return [Chunk(whole.rows.take(slice(a, b))) for a, b in pairwise(cuts)]
     return [
         Chunk(whole.rows.take(slice(int(starts[a]), int(starts[b]))), starts[a : b + 1] - starts[a])
-        for a, b in pairwise(np.unique(np.searchsorted(starts, cuts)))
+        for a, b in pairwise(cuts)
     ]
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from itertools import product
+from functools import cached_property
+from itertools import product, repeat
 
 import numpy as np
 
@@ -35,7 +36,7 @@ class Match:
     missing: Bools = field(init=False)
     """Combinations that have a missing value, and no target of their own."""
 
-    @property
+    @cached_property
     def uncovered(self) -> Bools:
         return np.bincount(self.combinations, minlength=len(self.labels)) == 0
 
@@ -48,10 +49,10 @@ def joined_labels(occupied: Occupied, naming: tuple[Labels, ...]) -> list[str]:
     return parts[0] if len(parts) == 1 else list(map(":".join, zip(*parts, strict=True)))
 
 
-def match_levels(sample: Sample, margin: Margin, levels: list[str], faults: list[Fault]) -> Match:
+def match_levels(sample: Sample, margin: Margin, faults: list[Fault]) -> Match:
     occupied = sample.crossings.occupied(margin.variables, margin.household)
     namings = list(product(*(sample.namings[variable] for variable in margin.variables)))
-    matches = [_match(occupied, joined_labels(occupied, naming), levels) for naming in namings]
+    matches = [_match(occupied, joined_labels(occupied, naming), margin.levels) for naming in namings]
     match = max(matches, key=lambda one: len(one.levels))
     for other in matches:
         same = other is match or len(other.levels) < len(match.levels) or not len(match.levels)
@@ -102,16 +103,16 @@ def _match(occupied: Occupied, labels: list[str], levels: list[str]) -> Match:
         split = [[level] if loose(level) in whole else level.split("|") for level in levels]
         pieces, owners = [p for own in split for p in own], np.repeat(owners, [len(own) for own in split])
 
-    ids = {piece: index for index, piece in enumerate(pieces)}
+    ids = dict(zip(pieces, range(len(pieces)), strict=True))
     piece_ids = (
         np.array([ids[piece] for piece in pieces]) if len(ids) < len(pieces) else np.arange(len(pieces))
     )
-    found = np.array([ids.get(label, -1) for label in labels], int)
+    found = np.fromiter(map(ids.get, labels, repeat(-1)), int, len(labels))
     pooled: list[str] = []
     if found.min(initial=0) < 0 or len(set(found.tolist())) < len(ids):
         pooled = _match_loosely(labels, pieces, piece_ids, found)
 
-    chosen = np.flatnonzero(found >= 0)
+    chosen = (found >= 0).nonzero()[0]
     left, right = join(piece_ids, found[chosen])
     present = np.bincount(left, minlength=len(pieces)) > 0
     repeated: dict[frozenset[int], list[int]] = {}
@@ -120,7 +121,7 @@ def _match(occupied: Occupied, labels: list[str], levels: list[str]) -> Match:
             repeated.setdefault(frozenset(own.tolist()), []).append(level)
     pairs = owners[left] * len(labels) + chosen[right]
     at_level, combinations = np.divmod(np.unique(pairs) if repeated else pairs, max(len(labels), 1))
-    absent = [pieces[piece] for piece in np.flatnonzero(~present)]
+    absent = [pieces[piece] for piece in (~present).nonzero()[0]]
     return Match(
         occupied, labels, at_level, combinations, absent, [r for r in repeated.values() if r[1:]], pooled
     )
@@ -156,11 +157,15 @@ def _match_loosely(labels: list[str], pieces: list[str], piece_ids: Ints, found:
 def join(left: Ints, right: Ints) -> tuple[Ints, Ints]:
     """Every pair of places at which the two arrays hold the same small number."""
     counts = np.bincount(left, minlength=right.max(initial=-1) + 1)
+    if counts.max(initial=0) <= 1:
+        partner = np.full(len(counts), -1)
+        partner[left] = np.arange(len(left))
+        places = ((partners := partner[right]) >= 0).nonzero()[0]
+        return partners[places], places
     order, each = left.argsort(kind="stable"), counts[right]
     places = np.repeat(np.arange(len(right)), each)
-    return order[
-        np.repeat((counts.cumsum() - counts)[right] - each.cumsum() + each, each) + np.arange(len(places))
-    ], places
+    firsts = np.repeat((counts.cumsum() - counts)[right] - each.cumsum() + each, each)
+    return order[firsts + np.arange(len(places))], places
 
 
 def one_sided_faults(margin: Margin, match: Match, empty: list[str]) -> list[Fault]:

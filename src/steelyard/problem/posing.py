@@ -12,6 +12,7 @@ from ..core.blocks import Block, BlockRows
 from ..core.distances import least_ratio, link_for
 from ..core.goals import Goals
 from ..core.shards import Shards
+from ..core.thinning import better_start
 from ..errors import Fault, InputError, NamedTarget
 from ..phrases import counted, listed, number
 from ..targets.table import TOTAL
@@ -78,7 +79,8 @@ class Problem:
     def goals_for(self, before: Floats, active: Bools | None = None) -> Goals:
         """The goals under other design weights, which give the columns these totals."""
         constraints = self.constraints
-        plain = np.nan_to_num(constraints.totals(before))
+        plain = constraints.totals(before)
+        plain[np.isnan(plain)] = 0
         wanted = self.centring(plain)
         signed, absolute, squares = self.centred.profile[:3, :, None] * self.design_factor
         empty = absolute == 0
@@ -108,7 +110,7 @@ class Problem:
     def zero_counts(self) -> Bools:
         """Targets that give their respondents no weight at all."""
         zero = self.constraints.active & (self.totals == 0) & (self.constraints.tolerance == 0)
-        if self.relaxed and max(self.options.bounds[0], least_ratio(self.options.method)) >= 0:
+        if self.relaxed and max(self.options.bounds[0], self.options.weight_bounds[0], least_ratio(self.options.method)) >= 0:
             zero &= np.isinf(self.constraints.priority)
         return zero & self.constraints.is_count & (self.before > 0) if zero.any() else zero
 
@@ -135,6 +137,13 @@ class Problem:
         return BlockRows(self.blocks)
 
     def start(self) -> Floats:
+        start, options = self._scaling_start(), self.options
+        if options.method == "linear" and options.bounds == options.weight_bounds == UNLIMITED:
+            return start
+        before = self.centred.profile[0, :, None] * self.design_factor
+        return better_start(self.blocks, self.sample.rows, self.goals, before, start)
+
+    def _scaling_start(self) -> Floats:
         """Zero or, where the design weights are far from the population, multipliers that scale them all."""
         start, options, constraints = np.zeros((len(self.constraints), 1)), self.options, self.constraints
         size = constraints.sizes.get(False)

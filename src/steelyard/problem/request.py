@@ -4,7 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import groupby
+from operator import not_
+from typing import cast
 
+import numpy as np
+
+from ..core.arrays import Ints
 from ..errors import Fault
 from ..tables.bands import Band, bands_among, may_hold_bands
 from ..tables.frames import Names
@@ -37,7 +43,8 @@ class Margin:
     within: tuple[int, ...]
     amount: int | None
     household: bool
-    rows: list[int]
+    rows: Ints
+    levels: list[str]
 
 
 @dataclass
@@ -119,9 +126,9 @@ class Planner:
                 faults.append(Fault("option", message))
 
         typed: dict[tuple[str, str | None, bool, bool], list[int]] = {}
-        is_whole = [level is None for level in targets.level]
-        for row, key in enumerate(zip(targets.variable, targets.of, households, is_whole, strict=True)):
-            typed.setdefault(key, []).append(row)
+        keys, start = zip(targets.variable, targets.of, households, map(not_, targets.level), strict=True), 0
+        for key, run in groupby(keys):
+            typed.setdefault(key, []).extend(range(start, start := start + len(list(run))))
 
         grouped: dict[tuple[tuple[str, ...], str | None, bool], list[int]] = {}
         amounts: dict[int, int] = {}
@@ -164,7 +171,7 @@ class Planner:
         faults: list[Fault],
     ) -> Margin:
         name = ":".join(columns)
-        levels = [str(targets.level[row]) for row in rows]
+        levels = cast(list[str], [targets.level[row] for row in rows])
         variables = tuple(
             self.request.variable(Variable(column, self._bands(levels, columns, place)), household)
             for place, column in enumerate(columns)
@@ -183,7 +190,7 @@ class Planner:
             else:
                 within = tuple(variables[columns.index(column)] for column in grouping)
         amount = self.request.amount(of, household) if of else None
-        return Margin(name, variables, within, amount, household, rows)
+        return Margin(name, variables, within, amount, household, np.array(rows), levels)
 
     def _bands(self, levels: list[str], columns: tuple[str, ...], place: int) -> tuple[Band, ...]:
         column = columns[place]

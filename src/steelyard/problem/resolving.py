@@ -58,9 +58,8 @@ def _match_margin(
     options: Options,
     faults: list[Fault],
 ) -> Match:
-    rows = np.array(margin.rows)
-    levels = [str(constraints.level[row]) for row in margin.rows]
-    match = match_levels(sample, margin, levels, faults)
+    rows, levels = margin.rows, margin.levels
+    match = match_levels(sample, margin, faults)
     constraints.margin[rows] = index
     constraints.terms.append(Term(margin.household, *_cells(match, rows), margin.amount))
 
@@ -72,7 +71,7 @@ def _match_margin(
                 else rows[repeated][constraints.measure[rows[repeated]] == measure]
             )
             faults += [_repeated_fault(constraints, same)] if len(same) > 1 else []
-    if match.absent or len(match.combinations) < len(match.labels) or match.uncovered.any():
+    if match.absent or match.uncovered.any():
         wanting = np.abs(constraints.stated[rows]) > constraints.tolerance[rows]
         wanting |= constraints.active[rows] & (constraints.measure[rows] == MEAN)
         empty = wanting & (np.bincount(match.levels, minlength=len(rows)) == 0)
@@ -109,7 +108,7 @@ def _whole_amounts(
 
 def _level_amounts(constraints: Constraints, margin: Margin, match: Match, counts: list[Counts]) -> None:
     """An amount within a level is counted over that level: a stated count if there is one."""
-    rows = np.array(margin.rows)
+    rows = margin.rows
     stated = {
         cover: int(own.rows[level])
         for own in counts

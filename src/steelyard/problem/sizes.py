@@ -28,7 +28,7 @@ class Counts:
     """A margin of counts or shares."""
 
     def __init__(self, margin: Margin, match: Match, constraints: Constraints) -> None:
-        self.margin, self.match, self.rows = margin, match, np.array(margin.rows)
+        self.margin, self.match, self.rows = margin, match, margin.rows
         given = constraints.active[self.rows]
         measures = constraints.measure[self.rows][given]
         self.is_shares = bool((measures == SHARE).any())

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -32,7 +33,7 @@ def factorize(series: pl.Series) -> tuple[Ints, Labels]:
     stride = max(1, len(keys) // FIRST_LOOK) | 1
     known, first = _distinct(keys[::stride])
     first = first * stride
-    table = np.zeros(1 << min(max(len(known) ** 2 * 8, 256).bit_length(), 18), np.min_scalar_type(len(known)))
+    table = np.zeros(1 << min(max(len(known) ** 2 * 32, 4096).bit_length(), 19), np.min_scalar_type(len(known)))
     table[known & (len(table) - 1)] = np.arange(len(known))
 
     codes, strays = np.empty(len(keys), table.dtype), []
@@ -50,10 +51,14 @@ def factorize(series: pl.Series) -> tuple[Ints, Labels]:
         codes = codes.astype(np.min_scalar_type(len(first)))
         codes[rows] = np.where(new, len(known) + np.cumsum(new) - 1, place)[which]
 
-    distinct = series.gather(first)
-    if distinct.dtype == pl.Float32:
-        distinct = distinct.cast(pl.String).cast(pl.Float64)
-    return codes, [label_of(value) for value in distinct.to_list()]
+    return codes, labels_of(series[first] if len(first) > 40 else [series.item(row) for row in first.tolist()], series.dtype)
+
+
+def labels_of(values: Iterable[Any], dtype: pl.DataType) -> Labels:
+    if dtype == pl.Float32:
+        # The shortest text that gives this single-precision number is what the user typed.
+        values = (None if value is None else float(str(np.float32(value))) for value in values)
+    return list(map(label_of, values))
 
 
 def _distinct(keys: Ints) -> tuple[Ints, Ints]:

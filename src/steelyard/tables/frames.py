@@ -162,12 +162,15 @@ def as_table(data: Any) -> Table:
 
 
 def _series(values: Any) -> pl.Series:
+    if getattr(getattr(values, "dtype", None), "storage", None) == "pyarrow":
+        values = values.array.__arrow_array__()
+    if str(getattr(values, "type", "")) in ("string", "large_string"):
+        # polars would make the same conversion, but without letting other threads run.
+        values = values.cast("string_view")
     if not hasattr(values, "factorize"):
         return pl.Series(values, strict=False)
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf":
         return pl.Series(values.to_numpy())
-    if getattr(values.dtype, "storage", None) == "pyarrow":
-        return pl.Series(values.array.__arrow_array__())
     # Other pandas columns may hold any mixture of objects, and must not need pyarrow.
     codes, distinct = values.factorize()
     return pl.Series([*map(label_of, distinct), None], dtype=pl.String).gather(codes)

@@ -12,7 +12,7 @@ import polars as pl
 from ..errors import InputError
 from ..phrases import listed, quoted
 from ..tables.frames import Names, Table
-from ..tables.labels import MISSING_WORDS, folded, in_order, label_of, loose
+from ..tables.labels import MISSING_WORDS, NUMBER, folded, in_order, label_of, loose
 from .stated import adds_up_like_shares, long_table, shares, totals
 from .table import COLUMNS, MEASURES
 
@@ -23,7 +23,7 @@ OTHER_HEADERS = {
     "category": "level",
 }
 PERCENT_HEADERS = ("percent", "percentage", "pct", "%")
-HEADER_WORDS = (*COLUMNS, *OTHER_HEADERS, "var", "mar1", "mar2", "x", "(Intercept)")
+HEADER_WORDS = (*COLUMNS, *OTHER_HEADERS, "var", "mar1", "mar2", "(Intercept)")
 
 
 @dataclass(frozen=True)
@@ -55,18 +55,13 @@ def translate(table: Table, sample: SampleView, hints: Hints) -> Translated:
     find, first = table.names.find, table.names.columns[0]
     if find("var") and find("n") and find("mar1"):
         return _calmar(table, sample, hints)
+    names = table.names.columns
+    if len(names) == 2 and "(Intercept)" in (labels := [first, *map(str, _texts(table, first))]) and (first != "(Intercept)" or re.fullmatch(NUMBER, names[1])):
+        # The vector is a column, and its first entry may have been taken for the header.
+        entries = dict(zip(labels, [names[1], *_texts(table, names[1], True)], strict=True))
+        return _r_vector(dict(list(entries.items())[labels.index("(Intercept)") > 0 :]), sample)
     if find("(Intercept)") and table.height == 1:
-        return _r_vector(
-            {name: _texts(table, name, True)[0] for name in table.names.columns if "(column" not in name},
-            sample,
-        )
-    if len(table.names.columns) == 2 and "(Intercept)" in _texts(table, first):
-        return _r_vector(
-            dict(
-                zip(map(str, _texts(table, first)), _texts(table, table.names.columns[1], True), strict=True)
-            ),
-            sample,
-        )
+        return _r_vector({name: _texts(table, name, True)[0] for name in names if "(column" not in name}, sample)
     return _long(table, hints) if find("variable") else _census(table, sample, hints)
 
 

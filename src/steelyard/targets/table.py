@@ -15,7 +15,7 @@ import polars as pl
 from ..core.arrays import Bools, Floats, Ints
 from ..errors import Fault, InputError
 from ..phrases import did_you_mean, nearest, quoted
-from ..tables.columns import Labels
+from ..tables.columns import Labels, labels_of, numbers
 from ..tables.frames import Table
 from ..tables.labels import NUMBER, folded, label_of
 
@@ -69,11 +69,11 @@ def read_targets(table: Table, faults: list[Fault]) -> Targets:
     for row, name in enumerate(variable if None in variable else ()):
         if name is None and (level[row] is not None or reader.has_value[row]):
             reader.fault(row, "has no variable. Name it in every row.")
-    named = np.array([name is not None for name in variable])
+    named = _given(variable)
     for row in np.flatnonzero(named & ~reader.has_value):
         reader.fault(row, "has no value. Give one, or write 'free' to leave it without a target.")
 
-    is_count = np.array([lv is not None for lv in level]) & np.array([amount is None for amount in of])
+    is_count = _given(level) & ~_given(of)
     # The mean of being at a level is its share.
     measure[is_count & (measure == MEAN)] = SHARE
     for row in np.flatnonzero(named & ~is_count & (measure == SHARE) & ~np.isnan(value)):
@@ -94,6 +94,13 @@ def read_targets(table: Table, faults: list[Fault]) -> Targets:
     if not named.any():
         raise InputError(*faults, "There are no targets. Give at least one row with a variable and a value.")
     return targets if named.all() else targets.take(np.flatnonzero(named))
+
+
+def _given(labels: Labels) -> Bools:
+    missing = labels.count(None)
+    if missing in (0, len(labels)):
+        return np.full(len(labels), not missing)
+    return np.array([label is not None for label in labels])
 
 
 class _Reader:
@@ -134,11 +141,12 @@ class _Reader:
         if name not in self.found:
             return [None] * self.height
         series = self._series(name)
-        if series.dtype == pl.Float32:
-            series = series.cast(pl.String).cast(pl.Float64)
         if series.null_count() == self.height:
             return [None] * self.height
-        return [label_of(value) for value in series.to_list()]
+        values = series.to_list()
+        if series.dtype == pl.String and all(map(str.strip, filter(None, values))) and "" not in values:
+            return values
+        return labels_of(values, series.dtype)
 
     def values(self) -> tuple[Floats, Ints, Bools, Ints]:
         value, percent = np.full(self.height, np.nan), np.zeros(self.height, bool)
@@ -148,7 +156,7 @@ class _Reader:
                 continue
             series = self._series(name)
             if kind != SHARE and series.dtype.is_numeric():
-                figures = series.cast(pl.Float64).to_numpy()
+                figures = numbers(series)[0]
                 given = ~np.isnan(figures)
                 value[given], measure[given] = figures[given], kind
             else:
@@ -177,7 +185,7 @@ class _Reader:
         for text in [text for text, unit in meaning.items() if unit is None]:
             hint = did_you_mean(str(text), ["person", "household"])
             self.fault(texts.index(text), f"has the unit {text!r}. Use 'person' or 'household'.{hint}")
-        return np.array([bool(meaning[text]) for text in texts], bool)
+        return np.fromiter(map(meaning.get, texts), bool) if any(meaning.values()) else np.zeros(self.height, bool)
 
     def spread(self, name: str, value: Floats) -> Floats:
         """A tolerance or standard error, given outright or as a percentage of the target."""
@@ -191,7 +199,7 @@ class _Reader:
                 self.fault(
                     row, f"has the {name} {text!r}. Write a number that is not negative, or as in 0.5%."
                 )
-        return np.nan_to_num(spread)
+        return np.fmax(spread, 0)
 
     def priorities(self) -> Floats:
         priority = np.ones(self.height)

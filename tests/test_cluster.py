@@ -1,0 +1,84 @@
+"""On a real cluster of processes, on the loopback interface."""
+
+import os
+import signal
+
+import dask.dataframe as dd
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+
+import steelyard
+from steelyard import calibrate
+from steelyard.cluster.shards import connected
+from steelyard.core.blocks import BlockRows
+
+pytestmark = pytest.mark.xdist_group("cluster")
+OPTIONS = {"weight": "design_weight", "household": "household", "bounds": (0.7, 1.5)}
+
+
+@pytest.fixture(scope="module")
+def client():
+    with connected(None, 2) as client:
+        yield client
+
+
+@pytest.fixture(params=["in order", "shuffled"])
+def stored(request, country, tmp_path):
+    """In order, a few households straddle two files. Shuffled, nearly all straddle several."""
+    people = country.people.sample(fraction=1, shuffle=request.param == "shuffled", seed=0)
+    (tmp_path / "people").mkdir()
+    for index, part in enumerate(people.iter_slices(701)):
+        part.write_parquet(tmp_path / "people" / f"{index}.parquet")
+    return people, tmp_path / "people"
+
+
+def test_parquet_is_calibrated_where_it_lies(client, stored, country, command):
+    people, folder = stored
+    expected, fit = calibrate(people, country.targets, **OPTIONS), calibrate(folder, country.targets, client=client, **OPTIONS)
+    assert_allclose(fit.weights, expected.weights, rtol=1e-9)
+    assert str(fit) == str(expected)
+
+    country.targets.write_csv("t.csv")
+    address = client.scheduler.address
+    command("calibrate", folder, f"t.csv --weight design_weight --household household --bounds 0.7 1.5 --scheduler {address} --out out --json r.json")
+    written = pl.read_parquet("out")
+    assert written.drop("calibrated_weight").equals(people)
+    assert_allclose(written["calibrated_weight"], expected.weights, rtol=1e-9)
+
+
+def test_a_dask_table_is_calibrated_or_refused_with_its_cause(client, country):
+    frame = dd.from_pandas(country.poll.to_pandas(), npartitions=5)
+    expected = calibrate(country.poll, country.poll_targets).weights
+    assert_allclose(calibrate(frame, country.poll_targets, client=client).weights, expected, rtol=1e-9)
+    with pytest.raises(steelyard.InputError, match=r"'sex' is missing in 1 row \(row 1000\)"):
+        calibrate(frame.assign(sex=frame.sex.where(frame.id != "P1000")), country.poll_targets, client=client)
+    with pytest.raises(steelyard.InfeasibleError, match="would need"):
+        calibrate(frame, country.poll_targets, bounds=(0.9, 1.1), client=client)
+
+
+def test_replicates_areas_and_simulations_spread_over_the_workers(client, survey, goals):
+    there, here = (calibrate(survey, goals, weight="d", client=own).replicate("bootstrap", replicate_count=300) for own in (client, None))
+    assert_allclose(there.weights, here.weights, rtol=1e-9)
+    targets = pl.DataFrame({"year": [1, 2, 3], "variable": "income", "total": [1.5e8, 1.6e8, 1.7e8]})
+    fits = steelyard.calibrate_areas(survey, targets, area="year", weight="d", client=client)
+    assert_allclose(np.array([fit.weights for fit in fits]) @ survey["income"].to_numpy(), targets["total"])
+    there, here = (steelyard.compare(survey, size=60, amounts="income", mean="spending", methods="entropy", samples=12, client=own) for own in (client, None))
+    assert there["mse"].item() == pytest.approx(here["mse"].item())
+
+
+@pytest.mark.parametrize("stored", ["shuffled"], indirect=True)
+def test_a_worker_may_be_killed_mid_run(client, stored, country, monkeypatch):
+    people, folder = stored
+    expected, totals, passes = calibrate(people, country.targets, **OPTIONS).weights, BlockRows.totals, []
+
+    def totals_with_a_death(*arguments):
+        passes.append(None)
+        if len(passes) == 3:
+            os.kill(min(client.run(os.getpid).values()), signal.SIGKILL)
+        return totals(*arguments)
+
+    monkeypatch.setattr(BlockRows, "totals", totals_with_a_death)
+    assert_allclose(calibrate(folder, country.targets, client=client, **OPTIONS).weights, expected, rtol=1e-9)
+    assert len(passes) > 3
