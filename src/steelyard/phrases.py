@@ -44,11 +44,11 @@ def rows_named(rows: Sequence[int]) -> str:
     return f"row{'s' * (len(rows) > 1)} {listed(rows, 5)}"
 
 
-def nearest(word: str, choices: Iterable[str]) -> str | None:
+def nearest(word: str, choices: Iterable[str], closeness: float = 0.6) -> str | None:
     from difflib import get_close_matches
 
     by_fold = {choice.casefold(): choice for choice in choices}
-    close = get_close_matches(word.casefold(), by_fold, n=1, cutoff=0.6)
+    close = get_close_matches(word.casefold(), by_fold, n=1, cutoff=closeness)
     return by_fold[close[0]] if close else None
 
 

@@ -1,5 +1,6 @@
 """The commands and their help. The work is in `commands`, which is loaded only when one runs."""
 
+import gc
 import os
 import signal
 import sys
@@ -57,6 +58,8 @@ _NAMING, _FILES, _RUNNING = Naming(), Files(), Running()
 def _run(command: str, arguments: dict[str, Any]) -> int:
     from .commands import run
 
+    gc.freeze()
+    gc.enable()
     return run(command, arguments)
 
 
@@ -302,6 +305,9 @@ def run_command(words: list[str]) -> int:
 
 
 def main() -> None:
+    # Loading libraries makes no garbage, and Steelyard runs its own threads.
+    gc.disable()
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Being told to stop unwinds like Ctrl-C, which removes half-written files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):

@@ -138,15 +138,16 @@ class Partitioned:
         check_new_columns(Table(pl.DataFrame(schema=kept or self.names.columns)), [column])
         folder.mkdir()
         pairs = weights.zip(sample.origins).map(tuple).items
-        by_home = {}
+        starts, at_home = self._starts.tolist(), {}
         for worker, own in self._homes:
-            span = int(self._starts[own[0]]), int(self._starts[own[-1] + 1])
+            span = starts[own[0]], starts[own[-1] + 1]
             parts = [self.client.submit(_between, *span, group, pure=False) for group in pairs]
-            by_home |= dict.fromkeys(own, (span[0], self._on(worker, _in_order, *span, parts)))
+            at_home |= dict.fromkeys(own, self._on(worker, _between, *span, *parts))
+        # Otherwise Dask would read every partition while the weights are still on their way.
+        distributed.wait(list(at_home.values()))
 
         def arguments(index: int) -> tuple[Any, ...]:
-            start, values = by_home[index]
-            return values, int(self._starts[index] - start), column, folder / f"part-{index:06}.parquet"
+            return at_home[index], starts[index], column, folder / f"part-{index:06}.parquet"
 
         collect(self.client, self._each(kept, _write, arguments))
 
@@ -199,12 +200,14 @@ def _assemble(*groups: Group) -> Group:
     return Group(assembled(by_partition[index]) for index in sorted(by_partition))
 
 
-def _between(start: int, stop: int, group: Group) -> tuple[Floats, Ints]:
-    inside = [(origins >= start) & (origins < stop) for _, origins in group]
-    values, origins = (
-        np.concatenate([pair[side][own] for pair, own in zip(group, inside, strict=True)]) for side in (0, 1)
-    )
-    return values, origins
+def _between(start: int, stop: int, *groups: Group) -> Group:
+    """The values, with their origins, of some rows of the whole sample."""
+    found = Group()
+    for values, origins in (pair for group in groups for pair in group):
+        inside = (origins >= start) & (origins < stop)
+        if inside.any():
+            found.append((values, origins) if inside.all() else (values[inside], origins[inside]))
+    return found
 
 
 def _in_order(start: int, stop: int, pairs: Sequence[tuple[Floats, Ints]]) -> Floats:
@@ -214,6 +217,7 @@ def _in_order(start: int, stop: int, pairs: Sequence[tuple[Floats, Ints]]) -> Fl
     return ordered
 
 
-def _write(table: Any, weights: Floats, start: int, column: str, path: Path) -> None:
+def _write(table: Any, weights: Group, start: int, column: str, path: Path) -> None:
     frame = table if isinstance(table, pl.DataFrame) else pl.from_pandas(table)
-    frame.with_columns(pl.Series(column, weights[start : start + frame.height])).write_parquet(path)
+    own = _in_order(start, start + frame.height, _between(start, start + frame.height, weights))
+    frame.with_columns(pl.Series(column, own)).write_parquet(path)

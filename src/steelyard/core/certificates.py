@@ -170,12 +170,17 @@ def smallest_conflict(region: Region, suspects: Ints) -> Proof | None:
         count *= 4
     targets = suspects[:count][certificate != 0]
     narrowed, certificate = region.among(targets), certificate[certificate != 0]
-    kept = np.arange(len(targets))
+    kept, needed, at_once = np.arange(len(targets)), np.zeros(len(targets), bool), len(targets) // 4
     try:
-        for spare in kept[::-1]:
-            fewer = kept[kept != spare]
-            if 0 < len(fewer) < len(kept) and (found := disprove(narrowed.among(fewer))) is not None:
+        while len(kept) > 1 and not needed[kept].all():
+            # Targets that count least in the certificate are tried first, and many at a time while that works.
+            doubtful = kept[np.argsort(np.abs(certificate), kind="stable")]
+            spare = doubtful[~needed[doubtful]][: max(at_once, 1)]
+            fewer = np.setdiff1d(kept, spare)
+            if len(fewer) and (found := disprove(narrowed.among(fewer))) is not None:
                 kept, certificate = fewer[found != 0], found[found != 0]
+            else:
+                needed[spare], at_once = len(spare) == 1, len(spare) // 2
     except OutOfTimeError:
         return Proof(targets[kept], certificate, irreducible=False)
     return Proof(targets[kept], certificate, irreducible=True)

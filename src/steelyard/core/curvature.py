@@ -69,6 +69,9 @@ class DenseCurvature:
         _, units, solve = last
         return units * solve(units * vectors)
 
+    def plus(self, hessian: Floats) -> DenseCurvature:
+        return DenseCurvature(self.hessians + hessian, self.ridge, self.cost)
+
     def select(self, problems: Ints) -> DenseCurvature:
         if len(self.hessians) == 1:
             return self

@@ -5,10 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from .arrays import Floats
-from .curvature import Curvature
+from .curvature import Curvature, DenseCurvature
 from .goals import Goals
 
 MOST_ROUNDS = 60
+MOST_ITERATIVE_ROUNDS = 8
+"""Each of these costs passes over the rows. Stopping early still leaves a step that descends."""
 
 
 def soft_step(curvature: Curvature, goals: Goals, start: Floats, totals: Floats, accuracy: float) -> Floats:
@@ -20,7 +22,7 @@ def soft_step(curvature: Curvature, goals: Goals, start: Floats, totals: Floats,
     multipliers, walls = start, goals.walls
     at_minimum = True
     side = np.zeros(start.shape)
-    for round_ in range(MOST_ROUNDS):
+    for round_ in range(MOST_ROUNDS if isinstance(curvature, DenseCurvature) else MOST_ITERATIVE_ROUNDS):
         residual = goals.residual(multipliers, totals)
         if at_minimum:
             held = (multipliers == 0) | (np.abs(multipliers) >= walls)

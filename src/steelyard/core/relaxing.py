@@ -12,7 +12,7 @@ from .goals import TOLERANCE, Goals
 from .solver import Solution, solve
 
 RISE = 5.0
-DECISIVE = 1e5
+DECISIVE = 2e4
 """A price that moves scores this far outweighs any difference in distance."""
 
 
@@ -25,20 +25,20 @@ def least_miss(rows: Rows, goals: Goals, prices: Floats, start: Floats) -> Solut
     while solution.met:
         missed = _misses(goals, solution) > TOLERANCE * goals.scale
         cheapest = (cost * goals.typical)[missed].min(initial=np.inf)
-        if cheapest >= DECISIVE * (1e4 if falling else 1):
+        if cheapest >= DECISIVE * (1e5 if falling else 1):
             break
         # In the end the multipliers are linear in the price, so the last change foretells the next.
         at_wall, cost = np.abs(solution.multipliers) >= cost, cost * RISE
         foretold = np.where(at_wall, np.copysign(cost, solution.multipliers), solution.multipliers + RISE * drift)
         foretold = np.where(foretold * solution.multipliers > 0, foretold.clip(-cost, cost), 0)
         dearer = solve(rows, replace(goals, cost=cost), foretold, patience=15)
-        if not dearer.met:
+        if not dearer.met and cheapest < DECISIVE / 10:
             dearer = solve(rows, replace(goals, cost=cost), solution.multipliers, patience=100)
         if not dearer.met:
             # Multipliers this large have run out of digits, by when the price has done its work.
             return solution if cheapest >= 100 else dearer
         before, after = (priced_miss(goals, prices, own) for own in (solution, dearer))
-        drift, falling, solution = dearer.multipliers - solution.multipliers, after < (1 - 1e-6) * before, dearer
+        drift, falling, solution = dearer.multipliers - solution.multipliers, after < (1 - 1e-5) * before, dearer
     return solution
 
 

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from ..core.arrays import Floats, Ints, Sparse
 from ..core.blocks import ONE, Block, BlockRows
+from ..core.curvature import DenseCurvature
 from ..core.matrix import Matrix
 from ..core.shards import Shards, in_threads
 from ..core.solver import solve
@@ -90,6 +91,8 @@ class _Freeing:
         constraints = self.problem.constraints
         self.stated = constraints.active & (constraints.role == Role.STATED)
         self.siblings = Siblings(constraints)
+        damping = 1e-10 * self.problem.goals.squares
+        self.curvature = self.problem.rows.curvature(calibration.multipliers[:, None], ONE, damping)
         self.group = self.siblings.group + 1
         self.family = np.bincount(self.group)[self.group]
         self.sizes = np.where(self.group > 0, np.nan_to_num(self.problem.totals), 0)
@@ -126,9 +129,8 @@ class _Freeing:
 
         # To second order, freeing a line r gives back (r'λ)² / (2 r'H⁻¹r): nothing, if other targets fix it.
         lines = self.directions(columns).toarray().T
-        curvature = problem.rows.curvature(multipliers[:, None], ONE, 1e-14 * goals.squares)
         free = goals.binding | (constraints.role == Role.SIZE) & constraints.known
-        stiffness = 1 / ((lines * curvature.solve(lines, free, 1e-2)).sum(axis=0) * typical[columns] ** 2)
+        stiffness = 1 / ((lines * self.curvature.solve(lines, free, 1e-2)).sum(axis=0) * typical[columns] ** 2)
         movable = (stiffness > 1e-7 * mass[columns]) | problem.zero_counts[columns]
         columns, gain = columns[movable], (score[columns] ** 2 * stiffness)[movable]
         # Thin levels cost little divergence, but much effective size.
@@ -145,7 +147,9 @@ class _Freeing:
         changed = pose(problem.sample, varied, problem.options, problem.relaxed)
         active = active | np.isin(np.arange(len(constraints)), shifted)
         goals, rows = changed.goals_for(changed.before[:, None], active), changed.blocks
-        start = calibration.multipliers * active * np.array_equal(changed.centre, problem.centre)
+        same_columns = np.array_equal(changed.centre, problem.centre)
+        start = calibration.multipliers * active * same_columns
+        shared = self.curvature if same_columns and isinstance(self.curvature, DenseCurvature) else None
 
         # Targets that gave way are held to what they achieved.
         held = (calibration.gave_way & active)[:, None]
@@ -158,9 +162,11 @@ class _Freeing:
             rows = rows.plus(Block(Matrix(lines.shape, values=lines), mass, "linear", -np.inf, np.inf))
             lower, upper = lower + lines.T @ mass, upper + lines.T @ mass
             start[shifted] -= lines @ start
+            shared = shared and shared.plus((lines.T @ (lines * mass)).toarray())
         goals = replace(goals, lower=lower, upper=upper, scale=goals.scale * ROUGHLY)
-        for first in (start[:, None], changed.start()):
-            if (solution := solve(BlockRows(rows), goals, first)).met:
+        for warm in (True, False):
+            first, curvature = (start[:, None], shared) if warm else (changed.start(), None)
+            if (solution := solve(BlockRows(rows), goals, first, curvature)).met:
                 pairs = changed.centred.parts.zip(changed.blocks)
                 return _measures(changed, pairs.map(weigh, solution.multipliers, changed.design_factor, changed.options))
         return None

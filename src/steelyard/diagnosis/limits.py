@@ -86,14 +86,12 @@ class LimitSearch:
         widest = min(given[0], 0.0), given[1] * WIDEST_LOGIT if self.is_logit else math.inf
         if self.used(widest) is None:
             return
-        alone = [
-            self.narrowest(given, wide)
-            for wide in ((given[0], widest[1]), (widest[0], given[1]))
-            if wide != given
-        ]
-        if any(alone):
-            yield from filter(None, alone)
-        elif both := self.tightest_pair(given, widest):
+        alone = False
+        for wide in ((given[0], widest[1]), (widest[0], given[1])):
+            if wide != given and (found := self.narrowest(given, wide)):
+                alone = True
+                yield found
+        if not alone and (both := self.tightest_pair(given, widest)):
             yield both
 
     def tightest_pair(self, tight: Pair, wide: Pair) -> Pair | None:

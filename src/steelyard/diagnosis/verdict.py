@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from contextlib import suppress
 from dataclasses import replace
 
@@ -20,10 +21,13 @@ from .conflicts import Finding, edge_conflict, find_conflicts
 from .repairs import find_repairs
 from .sentences import limits_text
 
+LEAST_FOR_PROOF = 15
+"""Seconds. The verdict rests on the proof, so a busy machine must not cut it short."""
+
 
 def patience_for(problem: Problem) -> float:
-    """Seconds for each of the searches for a conflict and for repairs."""
-    return 2.5 + 9 * min(problem.sample.rows / 1e6, 10)
+    """Seconds to spend on explaining a refusal."""
+    return 2.3 + 21 * min(problem.sample.rows / 1e6, 10)
 
 
 def settle(
@@ -35,7 +39,7 @@ def settle(
                 [Conflict("bounds", faults[0].message, ())], headline="The limits cannot be kept."
             )
         raise InputError(*faults)
-    result = attempt(problem)
+    begun, result = time.monotonic(), attempt(problem)
     if isinstance(result, Failure) and problem.options.relax:
         result = relax(problem)
         if isinstance(result, Failure):
@@ -43,7 +47,7 @@ def settle(
     if isinstance(result, Failure) and not result.edge:
         findings, searched = _conflicts(result)
         if findings:
-            with time_limit(patience_for(problem)):
+            with time_limit(max(patience_for(problem) - (time.monotonic() - begun), 2)):
                 repairs = find_repairs(job, problem, findings) if with_repairs else []
             raise InfeasibleError([finding.conflict for finding in findings], repairs)
         if result.solution.verdicts[0] == Verdict.IMPOSSIBLE:
@@ -56,7 +60,7 @@ def settle(
 
 def _conflicts(failure: Failure) -> tuple[list[Finding], bool]:
     """The conflicts, and whether the search for them was finished."""
-    with suppress(OutOfTimeError), time_limit(patience_for(failure.problem) + 2):
+    with suppress(OutOfTimeError), time_limit(max(patience_for(failure.problem) / 2, LEAST_FOR_PROOF)):
         return find_conflicts(failure.problem, failure.solution), True
     return [], False
 

@@ -78,11 +78,10 @@ class Estimator:
         return pl.concat(frames)
 
     def _figures(self, quotient: Quotient, outcomes: Outcomes) -> dict[str, np.ndarray]:
-        values = quotient.scope.by_unit(quotient.linear)
         regresses = isinstance(self.errors, Linearised) or self.target_error or self.likelihood
-        coefficients = self.explained.coefficients(values) if regresses else np.zeros((0, 0))
+        coefficients = self.explained.coefficients(quotient.scope, quotient.linear) if regresses else np.zeros((0, 0))
         if isinstance(self.errors, Linearised):
-            variance = self.errors.variance(values, coefficients)
+            variance = self.errors.variance(quotient.scope, quotient.linear, coefficients)
         else:
             variance = self._replicate_variance(quotient, self.errors, outcomes.of_households)
         if self.target_error:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from ..core.arrays import Floats, Sparse
+from ..core.arrays import Floats, Ints, Sparse
 from ..core.matrix import row_range, scale_rows
 from ..core.regression import Regression
 from ..core.shards import in_threads
@@ -16,6 +16,7 @@ from ..phrases import listed
 from ..problem.constraints import Role
 from ..targets.table import SHARE
 from .design import Design
+from .statistics import Scope
 from .units import Units
 
 SLAB_ENTRIES = 1 << 18
@@ -24,17 +25,26 @@ STEP = 1e-30
 
 
 class Explained:
-    """Regressions on the calibration variables. Columns of `values` hold each unit's Σ d v."""
+    """Regressions on the calibration variables."""
 
     def __init__(self, units: Units) -> None:
         self.units, problem = units, units.problem
         constraints = problem.constraints
         self.free = constraints.active | (constraints.role == Role.SIZE) & constraints.known
         self.regression = Regression(units.calibration.blocks, problem.goals.squares, self.free)
+        self._stacked: tuple[Scope, Sparse, Floats] | None = None
 
-    def coefficients(self, values: Sparse) -> Floats:
-        moments = scale_rows(values, self.units.scale).T.tocsr() @ self.units.matrix
-        return self.regression.coefficients(moments.toarray().T)
+    def coefficients(self, scope: Scope, linear: Floats) -> Floats:
+        """Columns x domains."""
+        if self._stacked is None or self._stacked[0] is not scope:
+            # Each row's x is shifted to its domain's place, so that one product gives every domain's moments.
+            own, width = self.units.matrix[scope.unit], self.units.matrix.shape[1]
+            places = own.indices + np.repeat(width * scope.domain, np.diff(own.indptr))
+            shape = width * scope.domain_count, len(scope.unit)
+            stacked = sparse.csc_array((own.data, places, own.indptr), shape)
+            self._stacked = scope, stacked, scope.design * self.units.scale[scope.unit]
+        _, stacked, weights = self._stacked
+        return self.regression.coefficients((stacked @ (weights * linear)).reshape(scope.domain_count, -1).T)
 
     def _derivatives(self, before: np.ndarray, stated: np.ndarray | None = None) -> Floats:
         problem = self.units.problem
@@ -118,6 +128,7 @@ class Linearised:
             )
         self.units, self.design, self.explained = units, design, explained
         self.to_clusters = sparse.csr_array((np.ones(len(units)), (design.cluster, np.arange(len(units)))))
+        self._by_cluster: tuple[Scope, Ints, Ints, Ints] | None = None
         clusters = np.arange(len(design.stratum))
         # Under the rule 'adjust', a lonely cluster is measured from the mean of all.
         adjusted = design.is_lonely & (design.lonely == "adjust")
@@ -139,15 +150,23 @@ class Linearised:
         sizes = self.to_clusters @ scale_rows(units.matrix[:, columns], units.mass)
         return sparse.hstack([totals, sizes], format="csr"), derivatives
 
-    def variance(self, values: Sparse, coefficients: Floats) -> Floats:
+    def variance(self, scope: Scope, linear: Floats, coefficients: Floats) -> Floats:
         totals, derivatives = self._totals
         if derivatives is not None:
             coefficients = np.vstack([coefficients, -derivatives.T @ coefficients])
-        own = self.to_clusters @ scale_rows(values, self.units.ratios)
-        centres = (self.means @ own).toarray() - self._mean_totals @ coefficients
+        if self._by_cluster is None or self._by_cluster[0] is not scope:
+            cluster = self.design.cluster[scope.unit]
+            starts = np.append(0, np.bincount(cluster, minlength=len(self.factors)).cumsum())
+            cells = self.design.stratum[cluster] * scope.domain_count + scope.domain
+            self._by_cluster = scope, cluster.argsort(kind="stable"), starts, cells
+        _, order, starts, cells = self._by_cluster
+        values, counts = scope.design * self.units.ratios[scope.unit] * linear, self.design.counts
+        own = sparse.csr_array((values[order], scope.domain[order], starts), (len(self.factors), scope.domain_count))
+        centres = np.bincount(cells, values, len(counts) * scope.domain_count).reshape(len(counts), -1) / counts[:, None]
+        centres -= self._mean_totals @ coefficients
         centres[self.adjusted] = self.design.counts @ centres / len(self.factors)
 
-        step = max(SLAB_ENTRIES // values.shape[1], 64)
+        step = max(SLAB_ENTRIES // scope.domain_count, 64)
 
         def part(start: int) -> Floats:
             stop = min(start + step, len(self.factors))

@@ -8,9 +8,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from ..core.arrays import Bools, Floats, Ints, Sparse
+from ..core.arrays import Bools, Floats, Ints
 from ..errors import InputError
 from .units import Units
 
@@ -19,7 +18,7 @@ MOST_ESTIMATES = 1_000_000
 SKIP_ADVICE = "Fill them in, or set skip_missing to treat those rows as outside the domain."
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Scope:
     """The persons or households that an estimate is over."""
 
@@ -29,13 +28,12 @@ class Scope:
     weights: Floats
     domain: Ints
     domain_count: int
-    unit_count: int
 
     def only(self, kept: Bools) -> Scope:
         if kept.all():
             return self
         own = (values[kept] for values in (self.rows, self.unit, self.design, self.weights, self.domain))
-        return Scope(*own, self.domain_count, self.unit_count)  # type: ignore[call-arg]
+        return Scope(*own, self.domain_count)  # type: ignore[call-arg]
 
     def sums(self, values: Floats) -> Floats:
         return np.bincount(self.domain, self.weights * values, self.domain_count)
@@ -48,15 +46,6 @@ class Scope:
     def respondents(self) -> Ints:
         return np.bincount(self.domain, minlength=self.domain_count)
 
-    @cached_property
-    def _starts(self) -> Ints:
-        return np.append(0, np.bincount(self.unit, minlength=self.unit_count).cumsum())
-
-    def by_unit(self, values: Floats) -> Sparse:
-        """Σ d v, as units x domains."""
-        return sparse.csr_array(
-            (self.design * values, self.domain, self._starts), (self.unit_count, self.domain_count)
-        )
 
 
 @dataclass(frozen=True)
@@ -160,9 +149,7 @@ class Outcomes:
             design[self.live],
             weights,
             (present.cumsum() - 1)[codes],
-            len(self.domains),
-            len(units),
-        )
+            len(self.domains))
         self.whole, self.in_domain = scope, self._known(scope, ":".join(by), codes < 0)
         self.scope = scope.only(self.in_domain)
 

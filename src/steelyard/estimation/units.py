@@ -53,7 +53,7 @@ class Units:
     @cached_property
     def matrix(self) -> Sparse:
         return sparse.vstack(
-            [part.units.explicit() for part in self.problem.centred.parts.local()], format="csr"
+            self.problem.centred.parts.gather(lambda part: part.units.explicit()), format="csr"
         )
 
     @cached_property

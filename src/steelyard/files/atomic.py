@@ -56,9 +56,9 @@ def staged() -> Iterator[Staging]:
                     shutil.copymode(final, draft)
         for final, draft in staging.drafts.items():
             draft.replace(final)
-    except pl.exceptions.ComputeError as error:
+    except pl.exceptions.PolarsError as error:
         # This is how polars reports a full disk.
-        raise (OSError(str(error).rpartition("underlying IO error: ")[2]) if "os error" in str(error) else error) from None
+        raise OSError(str(error).rpartition("error: ")[2]) from error
     finally:
         for draft in staging.drafts.values():
             shutil.rmtree(draft.parent, ignore_errors=True)

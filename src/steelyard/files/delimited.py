@@ -9,6 +9,7 @@ import io
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 from charset_normalizer import from_bytes
@@ -100,7 +101,7 @@ class Delimited(Document):
         counts = bare.str.count_matches(self.separator, literal=True) + 1
         schema = dict.fromkeys(map(str, range(self.width)), pl.String)
         # A first line of the full width keeps polars from judging the width by a short record.
-        body = "\n".join([self.separator.join("x" * self.width), records.str.join("\n").item(), ""]).encode()
+        body = _joined(pl.concat([pl.Series([self.separator.join("x" * self.width)]), records]).to_frame())
         frame = pl.read_csv(
             body, has_header=False, separator=self.separator, schema=schema, truncate_ragged_lines=True
         )
@@ -146,25 +147,28 @@ class Delimited(Document):
             if same_kind
             else {".tsv": "\t"}.get(kind[:4], "," if self.separator == "\t" else self.separator)
         )
-        comma = self.numerals.file_mark() == ","
+        comma = self.numerals.file_mark() == "," != separator
+        dialect: dict[str, Any] = {"separator": separator, "decimal_comma": comma, "line_terminator": self.newline}
         if kept is None and separator == self.separator and not (self.counts > self.width).any():
-            lines = added.write_csv(separator=separator, decimal_comma=comma).split("\n")[:-1]
-            padding = pl.Series([separator * count for count in range(self.width + 1)])[
-                self.width + 1 - self.counts
-            ]
-            body = (
-                (self.records + padding + pl.Series(lines[1:], dtype=pl.String)).str.join(self.newline).item()
-            )
-            text = self.newline.join([self.header + separator + lines[0], body, ""])
+            records = self.records
+            if (self.counts < self.width).any():
+                records += pl.Series([separator * count for count in range(self.width)])[self.width - self.counts]
+            header = self.header + separator + added.clear().write_csv(**dialect)
+            text = header.encode() + _joined(added.select(records.alias(""), pl.all()), **dialect)
         else:
-            frame = pl.concat(
-                [self.frame.select(self.frame.columns if kept is None else kept), added], how="horizontal"
-            )
-            text = frame.write_csv(separator=separator, decimal_comma=comma, line_terminator=self.newline)
+            frame = self.frame.select(self.frame.columns if kept is None else kept)
+            text = (frame.hstack(added) if frame.width else added).write_csv(**dialect).encode()
         write_text(path, kind, text, self.encoding)
         return True
 
 
-def write_text(path: Path, kind: str, text: str, encoding: str = "utf-8") -> None:
-    raw = text.encode(encoding)
+def _joined(frame: pl.DataFrame, **dialect: Any) -> bytes:
+    """The rows as lines of UTF-8, with no quotes added."""
+    lines = io.BytesIO()
+    frame.write_csv(lines, include_header=False, quote_style="never", **dialect)
+    return lines.getvalue()
+
+
+def write_text(path: Path, kind: str, utf8: bytes, encoding: str = "utf_8") -> None:
+    raw = utf8 if encoding == "utf_8" else utf8.decode().encode(encoding)
     path.write_bytes(gzip.compress(raw, 4, mtime=0) if kind.endswith(".gz") else raw)

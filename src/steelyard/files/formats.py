@@ -96,7 +96,7 @@ def _write(frame: pl.DataFrame, path: Path, labels: Mapping[str, Any]) -> None:
         raise InputError(f"A {kind} file cannot hold the column {nested[0]!r}. Write Parquet, or use --keep.")
     if kind in TEXT:
         frame = frame.with_columns(pl.col(pl.Duration).dt.to_string("iso"))
-        write_text(path, kind, frame.write_csv(separator="\t" if kind.startswith(".tsv") else ","))
+        write_text(path, kind, frame.write_csv(separator="\t" if kind.startswith(".tsv") else ",").encode())
     elif kind == ".parquet":
         frame.write_parquet(path)
     elif kind == ".xlsx":

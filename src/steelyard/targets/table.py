@@ -117,8 +117,7 @@ class _Reader:
             raise InputError(f"There are {self.height:,} targets. The limit is {MOST_TARGETS:,}.")
         for column in sorted(set(table.names.columns) - set(self.found.values())):
             # A misspelt column would otherwise be ignored like a column of notes.
-            near = nearest(column, [name for name in COLUMNS if name not in self.found and len(name) > 3])
-            if near and abs(len(near) - len(column)) <= 1 and len(set(near) ^ set(column.lower())) <= 2:
+            if near := nearest(column, [name for name in COLUMNS if name not in self.found], closeness=0.85):
                 faults.append(
                     Fault("targets", f"The targets have a column {column!r}. Did you mean {near!r}?")
                 )
