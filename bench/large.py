@@ -77,10 +77,19 @@ def refusals():
     load = workloads.build("margins")
     refused("1,000,000 rows, single targets", load.sample, load.targets, bounds=(0.8, 1.25))
     tight = steelyard.check(load.sample, load.targets, weight="d").tightest
-    refused("1,000,000 rows, jointly just too tight", load.sample, load.targets, bounds=(tight[0] + 0.01, tight[1] - 0.02))
+    refused(
+        "1,000,000 rows, jointly just too tight",
+        load.sample,
+        load.targets,
+        bounds=(tight[0] + 0.01, tight[1] - 0.02),
+    )
     tenure = load.targets.filter(variable="tenure")
     twin = tenure.with_columns(variable=pl.lit("twin"), total=tenure["total"] + pl.Series([900, -900, 0]))
-    refused("1,000,000 rows, inconsistent twins", load.sample.with_columns(twin="tenure"), pl.concat([load.targets, twin]))
+    refused(
+        "1,000,000 rows, inconsistent twins",
+        load.sample.with_columns(twin="tenure"),
+        pl.concat([load.targets, twin]),
+    )
     load = workloads.build("areas")
     moved = pl.col("level").replace_strict({"are7:sex0": 500, "are9:sex0": -500}, default=0)
     refused("13,034 targets, two areas disagree", load.sample, load.targets.with_columns(pl.col("total") + moved))
@@ -91,7 +100,9 @@ def estimates():
     rows = load.sample.height
     outcomes = {f"y{index}": rng.lognormal(0, 1, rows) for index in range(20)}
     cluster = rng.integers(20_000, size=rows)
-    sample = load.sample.with_columns(**outcomes, domain=rng.integers(50, size=rows), cluster=cluster, stratum=cluster // 100)
+    sample = load.sample.with_columns(
+        **outcomes, domain=rng.integers(50, size=rows), cluster=cluster, stratum=cluster // 100
+    )
     fit = steelyard.calibrate(sample, load.targets, weight="d")
     show("20 means in 50 domains, 1,000,000 rows", lambda: fit.estimate(mean=list(outcomes), by="domain"))
     design = {"strata": "stratum", "cluster": "cluster"}
@@ -112,17 +123,27 @@ def sparse_matrix():
     matrix = sparse.csr_array((values.ravel(), columns.ravel(), starts), shape=(rows, width))
     design = 100 * rng.lognormal(0, 0.4, rows)
     targets = (design * np.exp(0.5 * wealth + 0.3 * rng.normal(size=rows))) @ matrix
-    weights = show("5,000,000 rows, 18,000 overlapping targets", lambda: steelyard.calibrate(matrix, targets, weight=design).weights)
-    print(f"    worst miss {np.abs(weights @ matrix / targets - 1).max():.0e}; the whole process peaked at {megabytes('VmHWM'):,} MB")
+    weights = show(
+        "5,000,000 rows, 18,000 overlapping targets",
+        lambda: steelyard.calibrate(matrix, targets, weight=design).weights,
+    )
+    print(
+        f"    worst miss {np.abs(weights @ matrix / targets - 1).max():.0e}; "
+        f"the whole process peaked at {megabytes('VmHWM'):,} MB"
+    )
 
 
 def many_areas():
     rng, rows = np.random.default_rng(0), 200_000
-    codes = workloads.factors(rng, rows, {"age": 18, "sex": 2, "education": 7, "race": 6, "job": 21, "band": 11, "size": 25})
+    codes = workloads.factors(
+        rng, rows, {"age": 18, "sex": 2, "education": 7, "race": 6, "job": 21, "band": 11, "size": 25}
+    )
     amounts = {f"x{j}": rng.lognormal(8 + 0.05 * codes["age"], 1) * (rng.random(rows) < 0.3) for j in range(10)}
     sample = workloads.labelled(codes).with_columns(d=100 * rng.lognormal(0, 0.4, rows), **amounts)
     hidden = (sample["d"].to_numpy() / 400 * np.exp(workloads.tilt(rng, codes, 0.2)).clip(0.3, 3) for _ in range(400))
-    own = (workloads.totals(sample, w, list(codes), list(amounts)).with_columns(area=area) for area, w in enumerate(hidden))
+    own = (
+        workloads.totals(sample, w, list(codes), list(amounts)).with_columns(area=area) for area, w in enumerate(hidden)
+    )
     pl.concat(own).with_columns(tolerance=pl.lit("0.5%")).write_csv("targets.csv")
     sample.write_parquet("sample.parquet")
     words = "areas sample.parquet targets.csv --area area --weight d --rescale design --bounds 0.2 4 --out areas"
@@ -133,22 +154,32 @@ def past_memory():
     from steelyard.cluster.shards import connected
 
     Path("people").mkdir()
-    load, rng, raw, targets = workloads.build("margins"), np.random.default_rng(0), 0, []
+    load, rng, targets = workloads.build("margins"), np.random.default_rng(0), []
     margins = load.targets["variable"].unique(maintain_order=True).to_list()
     for index in range(50):
-        part = load.sample.with_columns(pl.col("state", "tenure").shuffle(index), d=rng.lognormal(0, 0.4, load.sample.height))
+        part = load.sample.with_columns(
+            pl.col("state", "tenure").shuffle(index), d=rng.lognormal(0, 0.4, load.sample.height)
+        )
         part.write_parquet(f"people/{index:02}.parquet")
         hidden = part["d"] * (1 + part["age"].str.slice(3).cast(int) / 20) * (1.3 - (part["sex"] == "sex0") / 2)
         targets.append(workloads.totals(part, hidden.to_numpy(), margins))
-        raw += 16 * len(margins) * part.height + 8 * part.height
+    raw = extra_memory(lambda: pl.read_parquet("people").height)[0]
     wanted = pl.concat(targets).group_by("variable", "level").agg(pl.sum("total"))
     with connected(None, 2, "2.5GB") as client:
-        fit = show("50,000,000 rows on 2 workers of 2.5 GB", lambda: steelyard.calibrate("people", wanted, weight="d", client=client))
+        fit = show(
+            "50,000,000 rows on 2 workers of 2.5 GB",
+            lambda: steelyard.calibrate("people", wanted, weight="d", client=client),
+        )
         show("writing them with their weights", lambda: fit.write("weighted"))
         peaks = client.run(lambda: Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
-    sums = pl.scan_parquet("weighted").group_by(level="state").agg(pl.sum("calibrated_weight")).collect(engine="streaming")
+    sums = (
+        pl.scan_parquet("weighted").group_by(level="state").agg(pl.sum("calibrated_weight")).collect(engine="streaming")
+    )
     miss = wanted.join(sums, on="level").select((pl.col("calibrated_weight") / pl.col("total") - 1).abs().max()).item()
-    print(f"    the table takes {raw // 2**20:,} MB in polars; workers peaked at {[int(kb) // 1024 for kb in peaks.values()]} MB; miss {miss:.0e}")
+    print(
+        f"    the table takes {raw:,} MB in polars; "
+        f"workers peaked at {[int(kb) // 1024 for kb in peaks.values()]} MB; miss {miss:.0e}"
+    )
 
 
 JOBS = {job.__name__: job for job in (commands, refusals, estimates, sparse_matrix, many_areas, past_memory)}

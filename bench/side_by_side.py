@@ -25,7 +25,15 @@ ACCURATE = 1e-6
 
 
 def timed(program, workload, args):
-    words = [sys.executable, Path(__file__).with_name("timing.py"), program, workload, args.seed, args.scale, args.input]
+    words = [
+        sys.executable,
+        Path(__file__).with_name("timing.py"),
+        program,
+        workload,
+        args.seed,
+        args.scale,
+        args.input,
+    ]
     try:
         done = subprocess.run(list(map(str, words)), capture_output=True, text=True, timeout=args.timeout)
     except subprocess.TimeoutExpired:

@@ -63,9 +63,7 @@ def random_case(seed, soft=False):
         options |= {"household": "hid", "household_distance": rng.choice(["person", "household"])}
 
     hidden = rng.lognormal(0, rng.choice([0.1, 0.4, 0.8]), count).round(2) + 0.01
-    kind = rng.choice(
-        ["inside", "zero level", "zero cell", "at bounds", "shaken"], p=[0.35, 0.15, 0.15, 0.1, 0.25]
-    )
+    kind = rng.choice(["inside", "zero level", "zero cell", "at bounds", "shaken"], p=[0.35, 0.15, 0.15, 0.1, 0.25])
     if kind == "zero level":
         hidden[unit[columns["b"] == 2]] = 0
     elif kind == "zero cell":
@@ -82,9 +80,7 @@ def random_case(seed, soft=False):
     for name in chosen:
         if name in amounts:
             totals.append(np.bincount(unit, design * amounts[name]))
-            lines.append(
-                [name, None, totals[-1] @ hidden * (rng.uniform(0.3, 2) if kind == "shaken" else 1), None]
-            )
+            lines.append([name, None, totals[-1] @ hidden * (rng.uniform(0.3, 2) if kind == "shaken" else 1), None])
             continue
         labels = np.array(
             [":".join(map(str, cell)) for cell in zip(*(columns[p] for p in name.split(":")), strict=True)]
@@ -98,8 +94,7 @@ def random_case(seed, soft=False):
         totals += cells
         unit_name = "household" if name == "home" else None
         lines += [
-            [name, level, t, unit_name]
-            for level, t in zip(np.unique(labels[design > 0]).tolist(), wanted, strict=True)
+            [name, level, t, unit_name] for level, t in zip(np.unique(labels[design > 0]).tolist(), wanted, strict=True)
         ]
     schema = {"variable": pl.String, "level": pl.String, "total": pl.Float64, "unit": pl.String}
     targets = pl.DataFrame(lines, schema=schema, orient="row")
@@ -108,9 +103,7 @@ def random_case(seed, soft=False):
         targets = targets.with_columns(tolerance=bands, priority=rng.choice([1.0, 1, 3, 10], len(lines)))
     by_household = options.get("household_distance") == "household"
     mass = unit_design if by_household else np.bincount(unit, design)
-    return Case(
-        sample, targets, options, np.array(totals).T, unit, mass, targets["level"].is_not_null().to_numpy()
-    )
+    return Case(sample, targets, options, np.array(totals).T, unit, mass, targets["level"].is_not_null().to_numpy())
 
 
 def limits(case):
@@ -184,9 +177,7 @@ def least_miss(case):
 def unit_ratios(case, weights):
     design = np.bincount(case.unit, case.sample["d"].to_numpy())
     ratios = np.bincount(case.unit, weights) / np.where(design > 0, design, 1)
-    assert np.allclose(weights, ratios[case.unit] * case.sample["d"].to_numpy(), rtol=1e-12), (
-        "members' ratios differ"
-    )
+    assert np.allclose(weights, ratios[case.unit] * case.sample["d"].to_numpy(), rtol=1e-12), "members' ratios differ"
     lower, upper = limits(case)
     assert ((ratios >= lower - 1e-12) & (ratios <= upper + 1e-12))[case.mass > 0].all(), "outside the limits"
     return ratios
@@ -236,41 +227,41 @@ def calibrate(case, **changes):
         return steelyard.calibrate(case.sample, case.targets, **(case.options | changes))
 
 
+def fit_or_refusal(case, **changes):
+    try:
+        return calibrate(case, **changes)
+    except (steelyard.InputError, steelyard.InfeasibleError) as error:
+        return error
+
+
 def outcome(seed, soft=False):
     """Calibrates one problem, asserts that the verdict is the judge's, and names it."""
     case = random_case(seed, soft)
-    room, method = depth(case), case.options["method"]
-    try:
-        fit = calibrate(case)
-    except steelyard.InputError as error:
-        assert room is None or "add up to zero" in str(error), f"refused good input: {error}"
+    room, method, fit = depth(case), case.options["method"], fit_or_refusal(case)
+    if isinstance(fit, steelyard.InputError):
+        assert room is None or "add up to zero" in str(fit), f"refused good input: {fit}"
         return "bad input"
-    except steelyard.InfeasibleError as error:
-        on_edge = error.conflicts[0].kind == "edge"
-        assert (room is not None and room < 1e-7 and method != "entropy") if on_edge else room is None, (
-            f"{room}: {error}"
-        )
-        for repair in error.repairs:
+    if isinstance(fit, steelyard.InfeasibleError):
+        on_edge = fit.conflicts[0].kind == "edge"
+        assert (room is not None and room < 1e-7 and method != "entropy") if on_edge else room is None, str(fit)
+        for repair in fit.repairs:
             calibrate(case, **repair.options)
         return "edge refused" if on_edge else "impossible"
     assert room is not None, "weights for an impossible problem"
     assert room > 1e-9 or method == "entropy", "weights on an edge that the method cannot reach"
-    assert room > 1e-9 or (fit.weights[case.sample["d"].to_numpy() > 0] == 0).any(), (
-        "no exact zeros on the edge"
-    )
+    assert room > 1e-9 or (fit.weights[case.sample["d"].to_numpy() > 0] == 0).any(), "no exact zeros on the edge"
     assert_optimal(case, fit.weights)
     return "solved" if room > 1e-9 else "edge solved"
 
 
 def relaxed_outcome(seed, soft=False):
     case = random_case(seed, soft)
-    try:
-        fit = calibrate(case, relax=True)
-    except steelyard.InputError:
+    fit = fit_or_refusal(case, relax=True)
+    if isinstance(fit, steelyard.InputError):
         return "bad input"
-    except steelyard.InfeasibleError as error:
+    if isinstance(fit, steelyard.InfeasibleError):
         lower, upper = limits(case)
-        assert (lower > upper)[case.mass > 0].any() or case.options["method"] == "sinh", str(error)
+        assert (lower > upper)[case.mass > 0].any() or case.options["method"] == "sinh", str(fit)
         return "refused"
     best, prices = least_miss(case)
     reached = unit_ratios(case, fit.weights) @ case.totals

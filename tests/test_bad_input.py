@@ -13,21 +13,47 @@ def test_one_message_lists_every_problem(survey):
         tenure=pl.when(pl.col("index") != 8).then("tenure"),
     )
     lines = [
-        ("sex", "F", "9200"), ("sex", "M", "8800"), ("sex", "m", "8800"), ("income", None, "1.7e8"), ("agee", None, "5"),
+        ("sex", "F", "9200"), ("sex", "M", "8800"), ("sex", "m", "8800"), ("income", None, "1.7e8"),
+        ("agee", None, "5"),
         ("tenure", "owns", "9000"), ("tenure", "rent", "9000"), ("psu", "1", "many"),
     ]  # fmt: skip
     with pytest.raises(InputError) as caught:
-        calibrate(sample, pl.DataFrame(lines, ["variable", "level", "total"], orient="row"), weight="d", method="entropie")
+        calibrate(
+            sample,
+            pl.DataFrame(lines, ["variable", "level", "total"], orient="row"),
+            weight="d",
+            method="entropie",
+        )
     error = pickle.loads(pickle.dumps(caught.value))
-    assert {fault.kind for fault in error.faults} == {"targets", "option", "column", "negative", "missing", "duplicate", "level", "empty"}
-    for words in ("'d' is negative in 1 row (row 5)", "Did you mean 'age'?", "'own' for 'owns'", "(row 7)", "(row 9)", "rows 2 and 3"):
+    assert {fault.kind for fault in error.faults} == {
+        "targets",
+        "option",
+        "column",
+        "negative",
+        "missing",
+        "duplicate",
+        "level",
+        "empty",
+    }
+    for words in (
+        "'d' is negative in 1 row (row 5)",
+        "Did you mean 'age'?",
+        "'own' for 'owns'",
+        "(row 7)",
+        "(row 9)",
+        "rows 2 and 3",
+    ):
         assert words in str(error)
 
 
 @pytest.mark.parametrize(
     ("targets", "options", "words"),
     [
-        ({"sex": {"F": 5, "M": 6}, "tenure": {"own": 5, "rent": 7}}, {}, "'tenure' add up to 12, but those for 'sex' add up to 11"),
+        (
+            {"sex": {"F": 5, "M": 6}, "tenure": {"own": 5, "rent": 7}},
+            {},
+            "'tenure' add up to 12, but those for 'sex' add up to 11",
+        ),
         ({"sex": {"F": 5, "M": 6}}, {"population": 12}, "the population is 12"),
         ({"sex": {"F": -5, "M": 16}}, {}, "is negative"),
         ({"sex": {"F": 0, "M": 0}}, {}, "add up to zero"),
@@ -60,7 +86,10 @@ def test_a_misspelt_column_of_the_targets_is_not_ignored(survey):
         calibrate(survey, pl.DataFrame({"variable": ["age"], "total": [7e5], "tolerence": ["1%"]}))
 
 
-@pytest.mark.parametrize(("sample", "words"), [(pl.DataFrame({"x": []}), "no rows"), ([1, 2], "Expected a pandas"), ("a.csv", "steelyard.read")])
+@pytest.mark.parametrize(
+    ("sample", "words"),
+    [(pl.DataFrame({"x": []}), "no rows"), ([1, 2], "Expected a pandas"), ("a.csv", "steelyard.read")],
+)
 def test_what_is_no_sample_is_refused(sample, words):
     with pytest.raises(InputError, match=words):
         calibrate(sample, {"x": 5})

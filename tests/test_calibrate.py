@@ -24,7 +24,12 @@ def totals_under(sample, weights, margins, amounts=()):
 
 def test_the_calmar_manuals_example():
     sample = pl.DataFrame(
-        {"x": [1, 5, 5, 5, 5, 1, 5, 5], "y": list("fffhhhfh"), "z": [1, 1, 3, 2, 2, 2, 2, 2], "d": [10, 11, 13, 7, 8, 8, 9, 14]}
+        {
+            "x": [1, 5, 5, 5, 5, 1, 5, 5],
+            "y": list("fffhhhfh"),
+            "z": [1, 1, 3, 2, 2, 2, 2, 2],
+            "d": [10, 11, 13, 7, 8, 8, 9, 14],
+        }
     )
     fit = calibrate(sample, {"x": {1: 20, 5: 60}, "y": {"f": 30, "h": 50}, "z": 140}, weight="d", method="raking")
     assert_allclose(fit.ratios, [1.01683, 1.14602, 0.21342, 1.38511, 1.38511, 1.22897, 0.49456, 1.38511], atol=1e-5)
@@ -39,18 +44,30 @@ def test_planted_weights_are_recovered_and_the_multipliers_rebuild_them(survey, 
     scores = scores + 0.02 * (sample["year"].to_numpy() - 2004)
     planted = sample["d"].to_numpy() * CURVES[method](gain * scores)
     bounds = (0.5, 2) if method == "logit" else None
-    fit = calibrate(sample, totals_under(sample, planted, ["sex", "stratum"], "year"), weight="d", method=method, bounds=bounds, scale=scale)
+    fit = calibrate(
+        sample,
+        totals_under(sample, planted, ["sex", "stratum"], "year"),
+        weight="d",
+        method=method,
+        bounds=bounds,
+        scale=scale,
+    )
     assert_allclose(fit.weights, planted, rtol=1e-8)
     assert fit.probabilities.sum() == pytest.approx(1)
 
-    columns = [sample[v] if level is None else sample[v] == level for v, level in fit.targets.select("variable", "level").rows()]
+    columns = [
+        sample[v] if level is None else sample[v] == level
+        for v, level in fit.targets.select("variable", "level").rows()
+    ]
     rebuilt = np.column_stack(columns) @ fit.targets["multiplier"].to_numpy()
     assert_allclose(CURVES[method](gain * rebuilt), fit.ratios, rtol=1e-8)
 
 
 def test_multipliers_do_not_depend_on_the_order_of_redundant_targets(survey):
     targets = totals_under(survey, survey["d"] * (1 + survey["age"] / 90), ["sex", "stratum", "sex:tenure"])
-    forward, backward = (calibrate(survey, own, weight="d").targets["multiplier"] for own in (targets, targets.reverse()))
+    forward, backward = (
+        calibrate(survey, own, weight="d").targets["multiplier"] for own in (targets, targets.reverse())
+    )
     assert_allclose(forward, backward.reverse(), atol=1e-7)
 
 
@@ -62,7 +79,11 @@ def test_weights_do_not_depend_on_row_order_split_rows_units_or_repeats(survey, 
     assert_allclose(calibrate(halves, goals, weight="d").weights.reshape(2, -1).sum(axis=0), weights, rtol=1e-10)
     for unit, origin in [(1e-9, 0), (1e12, 0), (1, 1e8)]:
         moved = survey.with_columns(pl.col("income") * unit + origin)
-        assert_allclose(calibrate(moved, goals | {"income": 1.7e8 * unit + 18000 * origin}, weight="d").weights, weights, rtol=1e-9)
+        assert_allclose(
+            calibrate(moved, goals | {"income": 1.7e8 * unit + 18000 * origin}, weight="d").weights,
+            weights,
+            rtol=1e-9,
+        )
     twins = survey.with_columns(gender="sex", cents=pl.col("income") * 100, one=1)
     repeated = goals | {"gender": goals["sex"], "cents": 1.7e10, "one": 18000}
     assert_allclose(calibrate(twins, repeated, weight="d").weights, weights, rtol=1e-9)
@@ -77,7 +98,9 @@ def test_design_weights_far_from_the_population_are_no_obstacle(survey, goals, m
 
 def test_a_large_sample_gives_the_same_weights_on_any_number_of_threads(monkeypatch):
     rng = np.random.default_rng(1)
-    sample = pl.DataFrame({name: rng.integers(size, size=420_000) for name, size in zip("abc", (30, 21, 40), strict=True)})
+    sample = pl.DataFrame(
+        {name: rng.integers(size, size=420_000) for name, size in zip("abc", (30, 21, 40), strict=True)}
+    )
     planted = np.exp(sample["a"].to_numpy() / 30 - (sample["c"].to_numpy() % 3) / 4)
     targets, found = totals_under(sample, planted, ["a", "b", "c"]), []
     for threads in "13":
@@ -87,17 +110,27 @@ def test_a_large_sample_gives_the_same_weights_on_any_number_of_threads(monkeypa
     assert_allclose(found[0], planted, rtol=1e-9)
 
 
-@pytest.mark.parametrize(("kind", "make"), [(pd.DataFrame, "to_pandas"), (pa.Table, "to_arrow"), (pl.DataFrame, "lazy")])
+@pytest.mark.parametrize(
+    ("kind", "make"), [(pd.DataFrame, "to_pandas"), (pa.Table, "to_arrow"), (pl.DataFrame, "lazy")]
+)
 def test_tables_come_back_in_the_callers_kind(survey, goals, kind, make):
     fit = calibrate(getattr(survey, make)(), goals, weight="d", household="hid")
     assert_allclose(fit.weights, calibrate(survey, goals, weight="d", household="hid").weights)
-    assert all(isinstance(table, kind) for table in (fit.targets, fit.households, fit.costs(), fit.estimate(mean="age")))
+    assert all(
+        isinstance(table, kind) for table in (fit.targets, fit.households, fit.costs(), fit.estimate(mean="age"))
+    )
 
 
 @pytest.mark.parametrize("dtype", ["category", "object", "string[python]"])
 def test_pandas_columns_of_any_type_and_index(survey, goals, dtype):
-    frame = survey.to_pandas().astype({"sex": dtype, "income": "Float64", "hid": "Int64"}).set_axis(range(survey.height, 0, -1))
-    targets = pd.DataFrame({"variable": ["sex", "sex", "income"], "level": ["F", "M", None], "total": [9200, 8800, 1.7e8]})
+    frame = (
+        survey.to_pandas()
+        .astype({"sex": dtype, "income": "Float64", "hid": "Int64"})
+        .set_axis(range(survey.height, 0, -1))
+    )
+    targets = pd.DataFrame(
+        {"variable": ["sex", "sex", "income"], "level": ["F", "M", None], "total": [9200, 8800, 1.7e8]}
+    )
     expected = calibrate(survey, goals, weight="d", household="hid").weights
     assert_allclose(calibrate(frame, targets, weight=frame["d"], household="hid").weights, expected)
 

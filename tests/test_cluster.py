@@ -36,13 +36,21 @@ def stored(request, country, tmp_path):
 
 def test_parquet_is_calibrated_where_it_lies(client, stored, country, command):
     people, folder = stored
-    expected, fit = calibrate(people, country.targets, **OPTIONS), calibrate(folder, country.targets, client=client, **OPTIONS)
+    expected, fit = (
+        calibrate(people, country.targets, **OPTIONS),
+        calibrate(folder, country.targets, client=client, **OPTIONS),
+    )
     assert_allclose(fit.weights, expected.weights, rtol=1e-9)
     assert str(fit) == str(expected)
 
     country.targets.write_csv("t.csv")
     address = client.scheduler.address
-    command("calibrate", folder, f"t.csv --weight design_weight --household household --bounds 0.7 1.5 --scheduler {address} --out out --json r.json")
+    command(
+        "calibrate",
+        folder,
+        "t.csv --weight design_weight --household household --bounds 0.7 1.5",
+        f"--scheduler {address} --out out --json r.json",
+    )
     written = pl.read_parquet("out")
     assert written.drop("calibrated_weight").equals(people)
     assert_allclose(written["calibrated_weight"], expected.weights, rtol=1e-9)
@@ -59,12 +67,18 @@ def test_a_dask_table_is_calibrated_or_refused_with_its_cause(client, country):
 
 
 def test_replicates_areas_and_simulations_spread_over_the_workers(client, survey, goals):
-    there, here = (calibrate(survey, goals, weight="d", client=own).replicate("bootstrap", replicate_count=300) for own in (client, None))
+    there, here = (
+        calibrate(survey, goals, weight="d", client=own).replicate("bootstrap", replicate_count=300)
+        for own in (client, None)
+    )
     assert_allclose(there.weights, here.weights, rtol=1e-9)
     targets = pl.DataFrame({"year": [1, 2, 3], "variable": "income", "total": [1.5e8, 1.6e8, 1.7e8]})
     fits = steelyard.calibrate_areas(survey, targets, area="year", weight="d", client=client)
     assert_allclose(np.array([fit.weights for fit in fits]) @ survey["income"].to_numpy(), targets["total"])
-    there, here = (steelyard.compare(survey, size=60, amounts="income", mean="spending", methods="entropy", samples=12, client=own) for own in (client, None))
+    there, here = (
+        steelyard.compare(survey, size=60, amounts="income", mean="spending", methods="entropy", samples=12, client=own)
+        for own in (client, None)
+    )
     assert there["mse"].item() == pytest.approx(here["mse"].item())
 
 

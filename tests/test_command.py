@@ -23,7 +23,8 @@ def present():
 
 
 def test_help_has_examples_and_loads_no_numerical_library():
-    code = "import sys; from steelyard.cli.app import run_command as r; r(['calibrate', '-h']); print({'numpy', 'polars'} & {*sys.modules})"
+    code = "import sys; from steelyard.cli.app import run_command; run_command(['calibrate', '-h']); "
+    code += "print({'numpy', 'polars'} & {*sys.modules})"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert "Examples:" in done.stdout
     assert done.stdout.endswith("set()\n")
@@ -109,7 +110,12 @@ def test_labels_cannot_steer_the_terminal(command):
 def test_estimates_from_an_earlier_run_and_with_estimated_targets(command):
     command(JOB, "--out w.csv")
     fresh = command("estimate s.csv t.json --weight d --mean spending").out
-    assert command("estimate w.csv --weight d --calibrated calibrated_weight --margin sex --amount income --mean spending").out == fresh
+    assert (
+        command(
+            "estimate w.csv --weight d --calibrated calibrated_weight --margin sex --amount income --mean spending"
+        ).out
+        == fresh
+    )
     Path("v.csv").write_text(",F,M,income\nF,0,0,0\nM,0,0,0\nincome,0,0,1e12\n")
     command("estimate s.csv t.json --weight d --total income --target-covariance v.csv --out e.csv")
     assert pl.read_csv("e.csv")["se"].item() == pytest.approx(1e6)

@@ -14,7 +14,9 @@ def test_a_distance_is_consistent_with_its_slope_and_inverse(method):
     ratios = link.ratio(scores.copy())
     assert (ratios[2], link.slope(scores)[2]) == pytest.approx((1, 1))
     np.testing.assert_allclose(link.score(ratios), scores, atol=1e-14)
-    np.testing.assert_allclose(link.slope(scores), (link.ratio(scores + 1e-6) - link.ratio(scores - 1e-6)) / 2e-6, rtol=1e-7)
+    np.testing.assert_allclose(
+        link.slope(scores), (link.ratio(scores + 1e-6) - link.ratio(scores - 1e-6)) / 2e-6, rtol=1e-7
+    )
     np.testing.assert_allclose(link.distance(ratios), [quad(link.score, 1, ratio)[0] for ratio in ratios], atol=1e-12)
 
 
@@ -28,14 +30,18 @@ def test_the_matrix_acts_as_its_dense_equivalent(sizes, width, density):
     values = sparse.random_array((rows, width), density=density, rng=rng, format="csr")
     coded = Cells(codes, sizes), Coding(sizes, *np.nonzero(incidence), counts + width)
     matrix = Matrix((rows, counts + width), coded, values.toarray() if density == 1 else values, slice(counts, None))
-    dense = np.hstack([np.hstack([np.eye(s)[c] for s, c in zip(sizes, codes, strict=True)]) @ incidence, values.toarray()])
+    dense = np.hstack(
+        [np.hstack([np.eye(s)[c] for s, c in zip(sizes, codes, strict=True)]) @ incidence, values.toarray()]
+    )
 
     multipliers, weights = rng.normal(size=(counts + width, 3)), rng.random(rows)
     np.testing.assert_allclose(matrix.times(multipliers), dense @ multipliers, atol=1e-12)
     np.testing.assert_allclose(matrix.totals(weights), weights @ dense)
     np.testing.assert_allclose(matrix.gram(weights), dense.T @ (weights[:, None] * dense))
     np.testing.assert_allclose(matrix.explicit().toarray(), dense)
-    np.testing.assert_allclose(matrix.every(7).with_column(weights[::7]).explicit().toarray(), np.c_[dense, weights][::7])
+    np.testing.assert_allclose(
+        matrix.every(7).with_column(weights[::7]).explicit().toarray(), np.c_[dense, weights][::7]
+    )
 
 
 def test_areas_are_found_under_national_margins():

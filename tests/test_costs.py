@@ -6,7 +6,11 @@ from scipy.optimize import minimize_scalar
 
 from steelyard import calibrate
 
-TARGETS = {"sex": {"F": 9200, "M": 8800}, "stratum": {"n": 5000, "e": 3000, "s": 6000, "w": 4000}, "income": 1.7e8}
+TARGETS = {
+    "sex": {"F": 9200, "M": 8800},
+    "stratum": {"n": 5000, "e": 3000, "s": 6000, "w": 4000},
+    "income": 1.7e8,
+}
 
 
 def divergence(fit, design):
@@ -18,7 +22,9 @@ def test_a_margin_costs_what_a_fit_without_it_gets_back(survey):
     without = calibrate(survey, {name: TARGETS[name] for name in ("sex", "income")}, weight="d")
     first = fit.costs().filter(name="stratum").row(0, named=True)
     assert first["effective_size"] == pytest.approx(without.effective_sample_size - fit.effective_sample_size, rel=1e-3)
-    assert first["divergence"] == pytest.approx(divergence(fit, survey["d"]) - divergence(without, survey["d"]), rel=1e-3)
+    assert first["divergence"] == pytest.approx(
+        divergence(fit, survey["d"]) - divergence(without, survey["d"]), rel=1e-3
+    )
 
 
 def test_a_level_costs_what_comes_back_when_its_siblings_take_up_the_difference(survey):
@@ -39,7 +45,12 @@ def test_the_ranking_depends_on_neither_order_nor_units(survey):
 
 def test_the_travel_survey_points_to_other_commuters(shared, command):
     folder = shared / "data" / "travel_survey"
-    done = command("calibrate", folder / "people.csv", folder / "targets.csv", "--weight household_weight --household household --out w.csv")
+    done = command(
+        "calibrate",
+        folder / "people.csv",
+        folder / "targets.csv",
+        "--weight household_weight --household household --out w.csv",
+    )
     lines = done.out.partition("Some weights are extreme")[2].splitlines()
     assert "subregion:commute" in lines[2]
     assert "commute = other, in every subregion" in next(line for line in lines if line.startswith("level"))

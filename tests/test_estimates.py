@@ -25,7 +25,12 @@ CASES = {
 def test_estimates_equal_r_surveys(survey, goals, case):
     options, design = CASES[case]
     fit = calibrate(survey, goals, weight="d", **options)
-    asked = {"total": "spending", "mean": ["spending", "age"], "ratio": "spending/income", "proportion": "tenure"}
+    asked = {
+        "total": "spending",
+        "mean": ["spending", "age"],
+        "ratio": "spending/income",
+        "proportion": "tenure",
+    }
     asked |= {"quantile": {"spending": 0.25}, "distribution": "spending:8000"}
     found = pl.concat([fit.estimate(**asked, **design), fit.estimate(mean="spending", by="tenure", **design)])
     both = ANSWERS.filter(case=case).join(found, on=["statistic", "variable", "domain"], how="left", nulls_equal=True)
@@ -48,9 +53,13 @@ def influence_se(sample, targets, asked, **options):
     stratum, psu = sample["stratum"].to_numpy(), sample["psu"].to_numpy()
 
     def estimate(factor):
-        return calibrate(sample.with_columns(pl.col("d") * factor), targets, weight="d", **options).estimate(**asked)["estimate"][0]
+        return calibrate(sample.with_columns(pl.col("d") * factor), targets, weight="d", **options).estimate(**asked)[
+            "estimate"
+        ][0]
 
-    changes = np.array([[estimate(1 + 1e-5 * ((stratum == s) & (psu == p))) for p in range(1, 7)] for s in "nesw"]) / 1e-5
+    changes = (
+        np.array([[estimate(1 + 1e-5 * ((stratum == s) & (psu == p))) for p in range(1, 7)] for s in "nesw"]) / 1e-5
+    )
     return np.sqrt(6 * changes.var(axis=1, ddof=1).sum())
 
 
@@ -58,10 +67,22 @@ def influence_se(sample, targets, asked, **options):
     ("targets", "options", "asked"),
     [
         ({"sex": shares({"F": 52, "M": 48}), "age": means(44)}, {}, {"total": "spending"}),
-        ({"tenure:sex": shares({"own:F": 52, "own:M": 48, "rent:F": 45, "rent:M": 55}, within="tenure")}, {}, {"total": "spending"}),
-        ({"tenure:sex": shares({"own:F": 52, "own:M": 48, "rent:F": 45, "rent:M": 55}, within="tenure")}, {"population": 2e4}, {"total": "age"}),
+        (
+            {"tenure:sex": shares({"own:F": 52, "own:M": 48, "rent:F": 45, "rent:M": 55}, within="tenure")},
+            {},
+            {"total": "spending"},
+        ),
+        (
+            {"tenure:sex": shares({"own:F": 52, "own:M": 48, "rent:F": 45, "rent:M": 55}, within="tenure")},
+            {"population": 2e4},
+            {"total": "age"},
+        ),
         ({"gappy": {"F": 9200, "M": 8800}}, {"missing": "keep"}, {"mean": "age"}),
-        ({"sex": {"F": 9200, "M": 8800}, "tenure": households(shares({"own": 45, "rent": 55}))}, {"household": "hid"}, {"total": "psu", "unit": "household"}),
+        (
+            {"sex": {"F": 9200, "M": 8800}, "tenure": households(shares({"own": 45, "rent": 55}))},
+            {"household": "hid"},
+            {"total": "psu", "unit": "household"},
+        ),
     ],
 )
 def test_errors_include_what_was_taken_from_the_design_weights(survey, targets, options, asked):
@@ -69,11 +90,20 @@ def test_errors_include_what_was_taken_from_the_design_weights(survey, targets, 
     # Under the linear distance, linearisation is the exact derivative.
     options = options | {"method": "linear"}
     fit = calibrate(sample, targets, weight="d", **options)
-    assert fit.estimate(strata="stratum", cluster="psu", **asked)["se"][0] == pytest.approx(influence_se(sample, targets, asked, **options), rel=1e-3)
+    assert fit.estimate(strata="stratum", cluster="psu", **asked)["se"][0] == pytest.approx(
+        influence_se(sample, targets, asked, **options), rel=1e-3
+    )
 
 
 def test_targets_that_are_estimates_add_their_own_variance(survey):
-    targets = pl.DataFrame({"variable": ["sex", "sex", "age"], "level": ["F", "M", None], "total": [9200.0, 8800, None], "mean": [None, None, 44.0]})
+    targets = pl.DataFrame(
+        {
+            "variable": ["sex", "sex", "age"],
+            "level": ["F", "M", None],
+            "total": [9200.0, 8800, None],
+            "mean": [None, None, 44.0],
+        }
+    )
     sample = survey.with_columns(pl.col("age") + 1000)
     targets = targets.with_columns(pl.col("mean") + 1000)
 
@@ -84,7 +114,9 @@ def test_targets_that_are_estimates_add_their_own_variance(survey):
     effects = np.array([total(own)["estimate"] - total(targets)["estimate"] for own in bumped]) / 1e-3
     covariance = np.array([[9e4, -2e4, 30], [-2e4, 4e4, 0], [30, 0, 0.25]])
     plain = total(targets)["se"] ** 2
-    assert total(targets, target_covariance=covariance)["se"] ** 2 - plain == pytest.approx(effects @ covariance @ effects, rel=1e-4)
+    assert total(targets, target_covariance=covariance)["se"] ** 2 - plain == pytest.approx(
+        effects @ covariance @ effects, rel=1e-4
+    )
     with_se = targets.with_columns(se=np.sqrt(covariance.diagonal()))
     assert total(with_se)["se"] ** 2 - plain == pytest.approx(effects**2 @ covariance.diagonal(), rel=1e-4)
 
@@ -94,14 +126,18 @@ def test_standard_errors_alone_cannot_describe_shares_or_redundant_targets(surve
     with pytest.raises(InputError, match="fixed by other targets"):
         calibrate(survey, targets, weight="d").estimate(mean="age")
     with pytest.raises(InputError, match="do not describe shares"):
-        calibrate(survey, steelyard.targets_from(survey, "sex", shares=True).with_columns(se=0.01), weight="d").estimate(mean="age")
+        calibrate(
+            survey, steelyard.targets_from(survey, "sex", shares=True).with_columns(se=0.01), weight="d"
+        ).estimate(mean="age")
 
 
 def test_weights_calibrated_earlier_give_the_same_errors(survey, goals):
     options = {"weight": "d", "household": "hid"}
     fit = calibrate(survey, goals | {"tenure": households({"own": 3500, "rent": 3600})}, **options)
     stored, asked = survey.with_columns(w=fit.weights), {"mean": "spending", "by": "sex", **CLUSTERED}
-    earlier = steelyard.from_weights(stored, "w", margins="sex", amounts="income", household_margins="tenure", **options)
+    earlier = steelyard.from_weights(
+        stored, "w", margins="sex", amounts="income", household_margins="tenure", **options
+    )
     assert_allclose(earlier.estimate(**asked)["se"], fit.estimate(**asked)["se"], rtol=1e-9)
     with pytest.raises(InputError, match="does not meet these targets"):
         steelyard.from_weights(stored, "w", {"income": 1e8}, **options)
@@ -112,7 +148,10 @@ def test_missing_outcomes_are_refused_or_outside_the_domain(survey, goals):
     fit = calibrate(sample, goals, weight="d")
     with pytest.raises(InputError, match="'y' is missing"):
         fit.estimate(mean="y")
-    skipped, domain = fit.estimate(mean="y", skip_missing=True), fit.estimate(mean="spending", by="adult").tail(1)
+    skipped, domain = (
+        fit.estimate(mean="y", skip_missing=True),
+        fit.estimate(mean="spending", by="adult").tail(1),
+    )
     assert skipped.select("estimate", "se").row(0) == pytest.approx(domain.select("estimate", "se").row(0))
 
 
@@ -141,7 +180,11 @@ def test_soft_targets_need_replicates(survey):
 
 
 def test_likelihood_intervals_end_where_the_ratio_reaches_chi_squared(survey, goals):
-    options, design, y = {"weight": "d", "method": "likelihood"}, survey["d"].to_numpy(), survey["spending"].to_numpy()
+    options, design, y = (
+        {"weight": "d", "method": "likelihood"},
+        survey["d"].to_numpy(),
+        survey["spending"].to_numpy(),
+    )
     fit = calibrate(survey, goals, **options)
     row = fit.estimate(mean="spending", interval="likelihood", **CLUSTERED).row(0, named=True)
     x = np.column_stack([survey["sex"] == "F", survey["sex"] == "M", survey["income"]]) * np.sqrt(design)[:, None]

@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose
 
 import steelyard
 
-SAMPLE = 'id,sex,région,income,d\n007,F,"Île, Sud",1234.5,10.25\n12345678901234567890,M,Nord,25000.75,1200\n009,M,"Île, Sud",250,12.5\n010,F,Nord,9000,600\n'
+SAMPLE = 'id,sex,région,income,d\n007,F,"Île, Sud",1234.5,10.25\n12345678901234567890,M,Nord,25000.75,1200\n'
+SAMPLE += '009,M,"Île, Sud",250,12.5\n010,F,Nord,9000,600\n'
 TARGETS = 'variable,level,total\nsex,F,650.5\nsex,M,1250\nrégion,"Île, Sud",30\nrégion,Nord,1870.5\n'
 JOB = "calibrate s.csv t.csv --weight d --out w.parquet"
 
@@ -75,6 +76,23 @@ def test_a_csv_comes_back_to_the_letter(command, clean):
     assert [float(line[2].replace(b",", b".")) for line in written[1:-1]] == pytest.approx(clean, rel=1e-14)
 
 
+def test_only_notes_and_totals_are_left_out_below_a_sample(command):
+    save("t.csv", "variable,mean\nx,2.5\n")
+    save("s.csv", "id,x,note\n#1 a,1,\n#2 b,2,\n#3 c,3,\nTotal,6,\n\nFieldwork ended in May\n")
+    assert "the totals 'Total, 6'" in command("calibrate s.csv t.csv --out w.csv").out
+    assert pl.read_csv("w.csv")["x"].to_list() == [1, 2, 3]
+
+
+def test_a_name_in_merged_cells_stands_for_each_row(command, clean):
+    with xlsxwriter.Workbook("t.xlsx") as book:
+        sheet = book.add_worksheet()
+        for row, line in enumerate([["variable", "level", "total"], [None, "F", 2], [None, "M", 6]]):
+            sheet.write_row(row, 0, line)
+        sheet.merge_range("A2:A3", "sex")
+    command("calibrate s.csv t.xlsx --out w.parquet")
+    assert_allclose(weights(), [1, 3, 3, 1])
+
+
 def test_a_number_that_nothing_settles_names_its_cell_and_the_option(command, clean):
     save("t.csv", "variable;level;total\nsex;F;650\nsex;M;1.200\n")
     assert "'1.200' in row 2 of the column 'total'" in (error := command(JOB, status=2).err)
@@ -86,7 +104,11 @@ def test_a_number_that_nothing_settles_names_its_cell_and_the_option(command, cl
 
 @pytest.mark.parametrize(
     ("content", "words"),
-    [(b"", "is empty"), (SAMPLE.replace('"', ""), "Row 1 of s.csv has more values"), (SAMPLE.replace("income", "sex"), "Two columns are named 'sex'")],
+    [
+        (b"", "is empty"),
+        (SAMPLE.replace('"', ""), "Row 1 of s.csv has more values"),
+        (SAMPLE.replace("income", "sex"), "Two columns are named 'sex'"),
+    ],
 )
 def test_a_broken_file_is_refused_with_its_cause(command, clean, content, words):
     save("s.csv", content)
@@ -104,7 +126,12 @@ def test_every_format_is_written_and_read_without_loss(command, clean, kind):
     command(f"calibrate s.csv t.csv --weight d --out first.{kind} --column first")
     command(f"calibrate first.{kind} t.csv --weight d --out second.{kind}")
     assert_allclose(weights(f"second.{kind}"), clean, rtol=1e-14)
-    assert steelyard.read(f"second.{kind}").frame["id"].to_list() == ["007", "12345678901234567890", "009", "010"]
+    assert steelyard.read(f"second.{kind}").frame["id"].to_list() == [
+        "007",
+        "12345678901234567890",
+        "009",
+        "010",
+    ]
 
 
 def test_sas_transport_files_are_read(command, clean):
@@ -117,9 +144,19 @@ def test_sas_transport_files_are_read(command, clean):
 
 
 def test_an_spss_poll_with_percentages_in_excel(command):
-    poll = pd.DataFrame({"id": ["01", "02", "03", "04", "05"], "sex": [1.0, 2, 2, 9, 1], "day": [dt.date(2026, 1, 2)] * 5})
+    poll = pd.DataFrame(
+        {"id": ["01", "02", "03", "04", "05"], "sex": [1.0, 2, 2, 9, 1], "day": [dt.date(2026, 1, 2)] * 5}
+    )
     labels = {"sex": {1.0: "Male", 2.0: "Female", 9.0: "Refused"}}
-    pyreadstat.write_sav(poll, "poll.sav", "A poll", {"sex": "Sex"}, variable_value_labels=labels, missing_ranges={"sex": [9]}, variable_measure={"sex": "nominal"})
+    pyreadstat.write_sav(
+        poll,
+        "poll.sav",
+        "A poll",
+        {"sex": "Sex"},
+        variable_value_labels=labels,
+        missing_ranges={"sex": [9]},
+        variable_measure={"sex": "nominal"},
+    )
     with xlsxwriter.Workbook("t.xlsx") as book:
         book.add_worksheet("About").write(0, 0, "From the census")
         sheet, percent = book.add_worksheet("Quotas"), book.add_format({"num_format": "0.0%"})
@@ -140,7 +177,14 @@ def test_an_spss_poll_with_percentages_in_excel(command):
 
 
 def test_a_stata_household_survey_keeps_its_labels_and_missing_codes(command):
-    people = pd.DataFrame({"hh": pd.array([1, 1, 2, 3], "int32"), "sex": [1, 2, 2, 1], "vote": [1, "a", 2, 1], "day": [dt.date(2026, 1, 2)] * 4})
+    people = pd.DataFrame(
+        {
+            "hh": pd.array([1, 1, 2, 3], "int32"),
+            "sex": [1, 2, 2, 1],
+            "vote": [1, "a", 2, 1],
+            "day": [dt.date(2026, 1, 2)] * 4,
+        }
+    )
     labels = {"sex": {1: "Male", 2: "Female"}, "vote": {1: "Yes", "a": "Refused"}}
     pyreadstat.write_dta(people, "s.dta", variable_value_labels=labels, missing_user_values={"vote": ["a"]})
     save("t.csv", "variable,level,total\nsex,1,30\nsex,2,30\n")

@@ -12,7 +12,11 @@ TENURE = {"tenure": households({"own": 3500, "rent": 3600})}
 def test_it_is_the_problem_on_household_totals(survey, goals, distance):
     fit = calibrate(survey, goals | TENURE, weight="d", household="hid", household_distance=distance)
     homes = survey.group_by("hid", maintain_order=True).agg(
-        pl.first("d", "tenure"), pl.sum("income"), f=(pl.col("sex") == "F").sum(), m=(pl.col("sex") == "M").sum(), q=1 / pl.len()
+        pl.first("d", "tenure"),
+        pl.sum("income"),
+        f=(pl.col("sex") == "F").sum(),
+        m=(pl.col("sex") == "M").sum(),
+        q=1 / pl.len(),
     )
     targets = {"f": 9200, "m": 8800, "income": 1.7e8, "tenure": {"own": 3500, "rent": 3600}}
     direct = calibrate(homes, targets, weight="d", scale="q" if distance == "person" else None)

@@ -8,7 +8,7 @@ from scipy import sparse
 
 import steelyard
 from steelyard import calibrate
-from steelyard.core import blocks
+from steelyard.core import matrix as core_matrix
 
 MARGINS = ["area:age", "area:sex", "state:job", "job"]
 
@@ -17,26 +17,33 @@ MARGINS = ["area:age", "area:sex", "state:job", "job"]
 def areas():
     rng, rows = np.random.default_rng(0), 24_000
     area = rng.integers(160, size=rows // 2).repeat(2)
-    columns = {"area": area, "state": area // 20, "hid": np.arange(rows) // 2, "income": rng.lognormal(9, 1, rows)}
+    columns = {
+        "area": area,
+        "state": area // 20,
+        "hid": np.arange(rows) // 2,
+        "income": rng.lognormal(9, 1, rows),
+    }
     columns |= {name: rng.integers(size, size=rows) for name, size in [("age", 5), ("sex", 2), ("job", 6)]}
     sample = pl.DataFrame(columns | {"d": 10.0, "w": 10 * rng.lognormal(0, 0.3, rows // 2).clip(0.6, 1.6).repeat(2)})
     return sample, steelyard.targets_from(sample, MARGINS, amounts="income by state", weight="w")
 
 
-@pytest.mark.parametrize("options", [{}, {"household": "hid", "bounds": (0.6, 1.6)}, {"method": "linear", "band": "1%"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"household": "hid", "bounds": (0.6, 1.6)}, {"method": "linear", "band": "1%"}]
+)
 def test_the_iterative_solver_agrees_with_the_dense_one(areas, monkeypatch, options):
     sample, targets = areas
     options = dict(options, weight="d")
     if band := options.pop("band", None):
         targets = targets.with_columns(tolerance=pl.when(pl.col("variable") == "state:job").then(pl.lit(band)))
-    assert targets.height > blocks.MOST_DENSE_TARGETS
+    assert targets.height > core_matrix.MOST_DENSE_TARGETS
 
     def results():
         fit = calibrate(sample, targets, **options)
         return fit.weights, fit.targets["multiplier"], [0] if band else fit.estimate(mean="w", by="sex")["se"]
 
     iterative = results()
-    monkeypatch.setattr(blocks, "MOST_DENSE_TARGETS", 2000)
+    monkeypatch.setattr(core_matrix, "MOST_DENSE_TARGETS", 2000)
     weights, multipliers, errors = results()
     assert_allclose(iterative[0], weights, rtol=1e-8)
     assert_allclose(iterative[1], multipliers, atol=1e-3)
@@ -51,7 +58,14 @@ def test_overlapping_sparse_targets_recover_planted_weights():
 
 
 def test_each_area_gets_its_own_verdict(survey, command):
-    lines = [("a/b", "F", 60), ("a/b", "M", 40), ("tight", "F", 990), ("tight", "M", 10), ("typo", "F", 5), ("typo", "N", 5)]
+    lines = [
+        ("a/b", "F", 60),
+        ("a/b", "M", 40),
+        ("tight", "F", 990),
+        ("tight", "M", 10),
+        ("typo", "F", 5),
+        ("typo", "N", 5),
+    ]
     targets = pl.DataFrame(lines, ["district", "level", "total"], orient="row").with_columns(variable=pl.lit("sex"))
     options = {"weight": "d", "rescale": "design", "bounds": (0.5, 1.6)}
     done, tight, typo = steelyard.calibrate_areas(survey, targets, area="district", **options)
@@ -60,7 +74,10 @@ def test_each_area_gets_its_own_verdict(survey, command):
 
     survey.write_csv("s.csv")
     targets.write_csv("t.csv")
-    command("areas s.csv t.csv --area district --weight d --rescale design --bounds 0.5 1.6 --keep hid --out out", status=3)
+    command(
+        "areas s.csv t.csv --area district --weight d --rescale design --bounds 0.5 1.6 --keep hid --out out",
+        status=3,
+    )
     assert pl.read_csv("out/verdicts.csv")["status"].to_list() == ["done", "refused", "refused"]
     written = pl.read_parquet(Path("out/weights"))
     assert written.columns == ["area", "hid", "calibrated_weight"]

@@ -21,7 +21,11 @@ def test_the_command_gives_the_reference_answer(name, shared, command):
         done = command("calibrate", *words, status=None)
         assert done.status in case["exit"]
         assert not Path("out.csv").exists()
-        named = {word for word in case["refusal_names"] + case.get("innocent", []) if re.search(rf"\b({word})s?\b", done.err, re.I)}
+        named = {
+            word
+            for word in case["refusal_names"] + case.get("innocent", [])
+            if re.search(rf"\b({word})s?\b", done.err, re.I)
+        }
         assert named == set(case["refusal_names"])
     elif (folder / "expected.csv").exists():
         command("calibrate", *words)

@@ -11,7 +11,14 @@ from steelyard import InfeasibleError, calibrate, means
 
 TRAVEL = {"weight": "household_weight", "household": "household"}
 # Nobody is young and retired.
-NESTED = pl.DataFrame({"age": ["young", "old", "old"] * 2, "job": ["works", "works", "retired"] * 2, "sex": list("FFFMMM"), "d": 10.0})
+NESTED = pl.DataFrame(
+    {
+        "age": ["young", "old", "old"] * 2,
+        "job": ["works", "works", "retired"] * 2,
+        "sex": list("FFFMMM"),
+        "d": 10.0,
+    }
+)
 
 
 def refusal(*arguments, **options):
@@ -34,7 +41,11 @@ def test_the_travel_survey_is_refused_in_its_own_words(travel):
 
 
 def test_a_structural_zero_is_named_without_the_innocent_margin():
-    targets = {"age": {"young": 40, "old": 20}, "job": {"works": 30, "retired": 30}, "sex": {"F": 30, "M": 30}}
+    targets = {
+        "age": {"young": 40, "old": 20},
+        "job": {"works": 30, "retired": 30},
+        "sex": {"F": 30, "M": 30},
+    }
     error = refusal(NESTED, targets, weight="d")
     assert names(error) in ({"age = young", "job = works"}, {"age = old", "job = retired"})
     assert error.conflicts[0].kind == "range"
@@ -65,6 +76,12 @@ def test_a_mean_outside_the_range_gives_the_range(survey, origin):
     error = refusal(sample, {"sex": {"F": 9200, "M": 8800}, "age": means(origin + 95)}, weight="d")
     assert f"{origin + survey['age'].max():,.0f}" in error.conflicts[0].message
     assert "sex" not in error.conflicts[0].message
+
+
+@pytest.mark.parametrize("method", ["entropy", "likelihood"])
+def test_a_mean_out_of_a_levels_range_does_not_empty_the_level(survey, method):
+    error = refusal(survey, {"sex": means({"F": 95}, of="age")}, weight="d", method=method)
+    assert "no respondent there is above that" in str(error)
 
 
 def test_a_zero_count_that_a_lower_bound_forbids_is_refused(survey):
@@ -112,16 +129,28 @@ def test_no_target_of_a_conflict_can_be_spared():
                 continue
             columns = [labels.index((target.variable, target.level)) for target in conflict.targets]
             assert depth(case, columns) is None
-            assert all(depth(case, np.delete(columns, spared).astype(int)) is not None for spared in range(len(columns)))
+            assert all(
+                depth(case, np.delete(columns, spared).astype(int)) is not None for spared in range(len(columns))
+            )
             checked += len(columns) > 1
     assert checked
 
 
 def test_a_conflict_is_found_among_thousands_of_targets():
     rng = np.random.default_rng(0)
-    sample = pl.DataFrame({"area": rng.integers(400, size=30_000), "a": rng.integers(3, size=30_000), "b": rng.integers(2, size=30_000)})
+    sample = pl.DataFrame(
+        {
+            "area": rng.integers(400, size=30_000),
+            "a": rng.integers(3, size=30_000),
+            "b": rng.integers(2, size=30_000),
+        }
+    )
     targets = steelyard.targets_from(sample, ["area:a", "area:b"])
-    moved = pl.when(pl.col("variable") == "area:b").then(pl.col("level").replace_strict({"7:0": 3, "9:0": -3}, default=0)).otherwise(0)
+    moved = (
+        pl.when(pl.col("variable") == "area:b")
+        .then(pl.col("level").replace_strict({"7:0": 3, "9:0": -3}, default=0))
+        .otherwise(0)
+    )
     error = refusal(sample, targets.with_columns(pl.col("total") + moved))
     assert len(names(error)) == 5
     assert {name.split(",")[0] for name in names(error)} in ({"area = 7"}, {"area = 9"})

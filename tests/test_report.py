@@ -20,7 +20,14 @@ def in_browser(page, folder):
     """The page as Chromium understands it, after checking that it prints."""
     if not (browser := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not on PATH")
-    words = [browser, "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+    words = [
+        browser,
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+    ]
     words += ["--disable-component-update", "--disable-sync", f"--user-data-dir={folder / 'profile'}"]
     words += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     words += [f"--print-to-pdf={folder / 'page.pdf'}", "--dump-dom", page.resolve().as_uri()]
@@ -30,7 +37,9 @@ def in_browser(page, folder):
 
 
 def test_labels_stay_text_in_a_browser(tmp_path):
-    fit = steelyard.calibrate(pl.DataFrame({"<i>": HOSTILE * 2}), {"<i>": dict(zip(HOSTILE, [2, 3, 4, 5], strict=True))})
+    fit = steelyard.calibrate(
+        pl.DataFrame({"<i>": HOSTILE * 2}), {"<i>": dict(zip(HOSTILE, [2, 3, 4, 5], strict=True))}
+    )
     fit.report(tmp_path / "r.html")
     dom = in_browser(tmp_path / "r.html", tmp_path)
     assert "<h1>All 4 targets are met.</h1>" in dom
@@ -42,17 +51,30 @@ def test_labels_stay_text_in_a_browser(tmp_path):
 def test_the_report_stands_alone_and_records_the_run(command, survey, goals):
     survey.write_csv("s.csv")
     Path("t.json").write_text(json.dumps(goals))
-    command("calibrate s.csv t.json --weight d --bounds 0.5 2 --rescale design --out w.csv --report r.html --json r.json")
-    page, facts = Path("r.html").read_text(), json.loads(Path("r.json").read_text(), parse_constant=pytest.fail)
+    command(
+        "calibrate s.csv t.json --weight d --bounds 0.5 2 --rescale design --out w.csv --report r.html --json r.json"
+    )
+    page, facts = (
+        Path("r.html").read_text(),
+        json.loads(Path("r.json").read_text(), parse_constant=pytest.fail),
+    )
     assert not re.findall(r'(?:src|href)="[^#]|url\([^#]|@import', page)
-    for words in (hashlib.sha256(Path("s.csv").read_bytes()).hexdigest(), steelyard.__version__, "0.5 2", "design weights were multiplied"):
+    for words in (
+        hashlib.sha256(Path("s.csv").read_bytes()).hexdigest(),
+        steelyard.__version__,
+        "0.5 2",
+        "design weights were multiplied",
+    ):
         assert words in page
         assert words in json.dumps(facts)
     assert [target["after"] for target in facts["targets"]] == pytest.approx([9200, 8800, 1.7e8])
     assert sum(facts["histograms"]["weights"]["counts"]) == survey.height
 
 
-@pytest.mark.parametrize(("options", "status", "words"), [("--bounds 0.99 1.01", 3, "Repairs that work"), ("--scale nothing", 2, "What to correct")])
+@pytest.mark.parametrize(
+    ("options", "status", "words"),
+    [("--bounds 0.99 1.01", 3, "Repairs that work"), ("--scale nothing", 2, "What to correct")],
+)
 def test_a_refused_run_gets_a_report(command, survey, goals, options, status, words):
     survey.write_csv("s.csv")
     Path("t.json").write_text(json.dumps(goals))
@@ -64,7 +86,13 @@ def test_a_refused_run_gets_a_report(command, survey, goals, options, status, wo
 
 def test_it_stays_small_with_13000_targets():
     rng = np.random.default_rng(0)
-    sample = pl.DataFrame({"area": np.arange(39_000) % 1000, "age": np.arange(39_000) // 3000, "w": rng.lognormal(0, 0.3, 39_000)})
+    sample = pl.DataFrame(
+        {
+            "area": np.arange(39_000) % 1000,
+            "age": np.arange(39_000) // 3000,
+            "w": rng.lognormal(0, 0.3, 39_000),
+        }
+    )
     fit = steelyard.calibrate(sample, steelyard.targets_from(sample, "area:age", weight="w"))
     assert "All 13,000 targets are met" in (page := fit.report())
     assert len(page) < 150_000
@@ -72,5 +100,9 @@ def test_it_stays_small_with_13000_targets():
 
 def test_charts_and_refusals_from_python(survey, goals):
     figures = steelyard.calibrate(survey, goals, weight="d").figures()
-    assert {name: type(figure) for name, figure in figures.items()} == dict.fromkeys(["targets", "weights", "ratios"], Figure)
-    assert "would need" in steelyard.refusal_report(steelyard.check(survey, goals, weight="d", bounds=(0.99, 1.01)).error)
+    assert {name: type(figure) for name, figure in figures.items()} == dict.fromkeys(
+        ["targets", "weights", "ratios"], Figure
+    )
+    assert "would need" in steelyard.refusal_report(
+        steelyard.check(survey, goals, weight="d", bounds=(0.99, 1.01)).error
+    )

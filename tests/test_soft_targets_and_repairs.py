@@ -19,11 +19,17 @@ def test_a_target_goes_no_further_than_its_band(survey):
 def test_bands_on_shares_and_means_are_in_their_own_terms(survey):
     targets = {"sex": shares({"F": 60, "M": 40}, tolerance=2), "age": means(35, tolerance=1)}
     targets["tenure"] = means({"own": 20_000, "rent": 3000}, of="spending", tolerance="5%")
-    assert calibrate(survey, targets, weight="d").targets["after"][:5].to_list() == pytest.approx([0.58, 0.42, 36, 19_000, 3150])
+    assert calibrate(survey, targets, weight="d").targets["after"][:5].to_list() == pytest.approx(
+        [0.58, 0.42, 36, 19_000, 3150]
+    )
 
 
 def test_a_redundant_soft_target_still_binds():
-    fit = calibrate(TWINS, {"a": totals({"x": 30, "y": 20}, tolerance=5), "b": totals({"x": 32, "y": 20}, tolerance=3)}, weight="d")
+    fit = calibrate(
+        TWINS,
+        {"a": totals({"x": 30, "y": 20}, tolerance=5), "b": totals({"x": 32, "y": 20}, tolerance=3)},
+        weight="d",
+    )
     assert_allclose(fit.weights, [14.5, 14.5, 10, 10])
 
 
@@ -35,12 +41,19 @@ def test_relax_on_the_travel_survey_reaches_the_least_miss(travel):
 
 
 def test_relax_leaves_a_feasible_problem_unchanged(survey, goals):
-    assert np.array_equal(calibrate(survey, goals, weight="d", relax=True).weights, calibrate(survey, goals, weight="d").weights)
+    assert np.array_equal(
+        calibrate(survey, goals, weight="d", relax=True).weights, calibrate(survey, goals, weight="d").weights
+    )
 
 
 @pytest.mark.parametrize(("priority", "expected"), [(1, [20, 20]), (5, [30, 20]), ("never", [30, 20])])
 def test_priority_decides_what_gives_way(priority, expected):
-    fit = calibrate(TWINS, {"a": {"x": 20, "y": 20}, "b": totals({"x": 30, "y": 20}, priority=priority)}, weight="d", relax=True)
+    fit = calibrate(
+        TWINS,
+        {"a": {"x": 20, "y": 20}, "b": totals({"x": 30, "y": 20}, priority=priority)},
+        weight="d",
+        relax=True,
+    )
     assert_allclose(fit.weights.reshape(2, 2).sum(axis=1), expected)
     assert "1 of 4 targets gave way" in str(fit)
 
@@ -51,7 +64,11 @@ def test_what_never_gives_way_can_still_conflict():
 
 
 def test_an_empty_cell_gives_way_under_relax():
-    assert calibrate(TWINS, {"a": {"x": 20, "y": 30, "z": 5}}, weight="d", relax=True).targets["status"].to_list() == ["met", "met", "gave way"]
+    assert calibrate(TWINS, {"a": {"x": 20, "y": 30, "z": 5}}, weight="d", relax=True).targets["status"].to_list() == [
+        "met",
+        "met",
+        "gave way",
+    ]
 
 
 def test_rescaling_is_done_on_request_and_recorded(survey):
@@ -65,14 +82,18 @@ def test_rescaling_is_done_on_request_and_recorded(survey):
 def test_merging_equals_recoding_in_every_margin(survey):
     planted = survey.with_columns(w=pl.col("d") * (1 + pl.col("age") / 90))
     recoded = planted.with_columns(pl.col("stratum").replace("e", "n"))
-    targets, simpler = (steelyard.targets_from(own, ["stratum", "sex:stratum"], weight="w") for own in (planted, recoded))
+    targets, simpler = (
+        steelyard.targets_from(own, ["stratum", "sex:stratum"], weight="w") for own in (planted, recoded)
+    )
     fit = calibrate(survey, targets, weight="d", merge={"stratum": ["n", "e"]})
     assert_allclose(fit.weights, calibrate(recoded, simpler, weight="d").weights)
     assert [note.kind for note in fit.notes] == ["merged"]
 
 
 def test_rows_with_missing_values_keep_their_weighted_share(survey, goals):
-    sample = survey.with_columns(sex=pl.when(pl.col("age") > 8).then("sex"), income=pl.when(pl.col("psu") != 2).then("income"))
+    sample = survey.with_columns(
+        sex=pl.when(pl.col("age") > 8).then("sex"), income=pl.when(pl.col("psu") != 2).then("income")
+    )
     fit = calibrate(sample, goals, weight="d", missing="keep")
     for column in ("sex", "income"):
         lacking = sample[column].is_null().to_numpy()

@@ -12,7 +12,9 @@ def table(*lines):
 
 
 def reached(sample, fit, chosen=True, of=None):
-    return sample.with_columns(w=fit.weights).filter(chosen).select((pl.col("w") * (pl.col(of) if of else 1)).sum()).item()
+    return (
+        sample.with_columns(w=fit.weights).filter(chosen).select((pl.col("w") * (pl.col(of) if of else 1)).sum()).item()
+    )
 
 
 @pytest.mark.parametrize("typed", [("0.51", "0.49"), ("51", "49"), ("51%", "49 %"), ("51%", "0.49"), ("51", "free")])
@@ -20,12 +22,20 @@ def test_shares_are_fractions_or_percentages(survey, typed):
     targets = table("variable,level,share", f"sex,F,{typed[0]}", f"sex,M,{typed[1]}")
     for population, expected in [(None, survey["d"].sum()), (20_000, 20_000)]:
         fit = calibrate(survey, targets, weight="d", population=population)
-        assert (fit.weights.sum(), reached(survey, fit, pl.col("sex") == "F")) == pytest.approx((expected, 0.51 * expected))
+        assert (fit.weights.sum(), reached(survey, fit, pl.col("sex") == "F")) == pytest.approx(
+            (expected, 0.51 * expected)
+        )
 
 
 def test_shares_and_means_take_their_population_from_a_complete_margin(survey):
-    fit = calibrate(survey, {"sex": {"F": 9200, "M": 8800}, "tenure": shares({"own": 0.4, "rent": 0.6}), "age": means(40)}, weight="d")
-    assert (reached(survey, fit, pl.col("tenure") == "own"), reached(survey, fit, of="age")) == pytest.approx((7200, 720_000))
+    fit = calibrate(
+        survey,
+        {"sex": {"F": 9200, "M": 8800}, "tenure": shares({"own": 0.4, "rent": 0.6}), "age": means(40)},
+        weight="d",
+    )
+    assert (reached(survey, fit, pl.col("tenure") == "own"), reached(survey, fit, of="age")) == pytest.approx(
+        (7200, 720_000)
+    )
     assert fit.targets["after"].to_list() == pytest.approx([9200, 8800, 0.4, 0.6, 40])
 
 
@@ -56,7 +66,9 @@ def test_shares_within_groups_keep_each_groups_size(survey, more, population, si
 
 def test_amounts_and_means_within_levels(survey):
     sample = survey.with_columns(income=pl.when(pl.col("tenure") == "own").then("income"))
-    fit = calibrate(sample, {"tenure": totals({"own": 8e7}, of="income"), "sex": means({"F": 47}, of="age")}, weight="d")
+    fit = calibrate(
+        sample, {"tenure": totals({"own": 8e7}, of="income"), "sex": means({"F": 47}, of="age")}, weight="d"
+    )
     women = pl.col("sex") == "F"
     assert reached(sample, fit, of="income") == pytest.approx(8e7)
     assert reached(sample, fit, women, "age") / reached(sample, fit, women) == pytest.approx(47)
@@ -97,7 +109,9 @@ def test_crossed_labels_may_contain_colons():
 
 def test_one_amount_can_be_banded_in_two_ways_and_used_as_it_is(survey):
     planted = survey.with_columns(w=pl.col("d") * (1 + pl.col("age") / 200))
-    fine = steelyard.targets_from(planted, "age", amounts="age", weight="w", bands={"age": ["0-17", "18-39", "40-64", "65+"]})
+    fine = steelyard.targets_from(
+        planted, "age", amounts="age", weight="w", bands={"age": ["0-17", "18-39", "40-64", "65+"]}
+    )
     coarse = steelyard.targets_from(planted, "age:sex", weight="w", bands={"age": ["0-49", "50+"]})
     fit = calibrate(survey, pl.concat([fine, coarse]), weight="d")
     chosen = (pl.col("age") >= 50) & (pl.col("sex") == "M")
@@ -122,6 +136,7 @@ def test_a_dict_that_could_be_percentages_needs_a_word(survey):
 
 def test_a_template_lists_every_level_and_is_refused_until_it_is_filled_in(survey):
     blank = steelyard.template(survey, ["sex", "psu"], household_margins="tenure", weight="d", household="hid")
+    assert set(steelyard.template(survey.select("sex", "income", "d"), weight="d")["variable"]) == {"sex"}
     assert blank["level"].to_list() == ["F", "M", *"123456", "own", "rent"]
     assert blank["respondents"][-2:].sum() == survey["hid"].n_unique()
     assert blank["present_share"][0] == pytest.approx(survey.filter(sex="F")["d"].sum() / survey["d"].sum())

@@ -7,8 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from .core.clock import time_limit
 from .core.shards import Shards, single_threaded_blas
 from .diagnosis.limits import Pair, feasible_limits
@@ -16,13 +14,12 @@ from .diagnosis.verdict import patience_for, settle
 from .errors import InfeasibleError, InputError, NegativeWeightsWarning, SteelyardError
 from .estimation.replicates import calibrate_replicates
 from .estimation.schemes import supplied
-from .estimation.statistics import as_list
 from .fit import Fit, Weighted
 from .fitting.earlier import adopt_weights
 from .phrases import number
 from .problem.job import prepare
 from .results.summary import negative_weights
-from .tables.frames import as_table
+from .tables.frames import as_list, as_table
 from .targets.tabulating import Wanted, as_targets, as_template, tabulate
 
 Limits = tuple[float | None, float | None] | Sequence[float | None] | None
@@ -111,7 +108,7 @@ def calibrate(
     job, problem = prepare(_placed(sample, client), targets, options)
     scheme = supplied(job, as_list(replicates)) if replicates is not None and len(replicates) else None
     calibration, pool = settle(job, problem), pool_for(client)
-    given = scheme and calibrate_replicates(job, calibration, scheme, widen_replicates, pool)
+    given = calibrate_replicates(job, calibration, scheme, widen_replicates, pool) if scheme else None
     if message := negative_weights(calibration):
         warnings.warn(message, NegativeWeightsWarning, stacklevel=3)
     return Fit(job, calibration, given, pool)
@@ -142,9 +139,7 @@ class Check:
             "greatest lower bound, with no upper one": self.greatest_lower,
         }
         found = [f"  {name}: {number(value)}" for name, value in lines.items() if value is not None]
-        return "\n".join(
-            ["Feasible bounds:", *found, "  both together: {} and {}".format(*map(number, self.tightest))]
-        )
+        return "\n".join(["Feasible bounds:", *found, "  both together: {} and {}".format(*map(number, self.tightest))])
 
     def __repr__(self) -> str:
         return f"{self.error or self.fit}\n\n{self.bounds_text()}"
@@ -166,14 +161,6 @@ def check(sample: Any, targets: Any, *, client: Any = None, **options: Any) -> C
         return Check(fit, error, *feasible_limits(problem))
 
 
-def _wanted(keywords: dict[str, Any]) -> Wanted:
-    lists = ("margins", "amounts", "household_margins", "household_amounts")
-    try:
-        return Wanted(**{k: as_list(v) if k in lists else v for k, v in keywords.items() if v is not None})
-    except TypeError as error:
-        raise InputError(str(error).removeprefix("Wanted.__init__() got an ").capitalize() + ".") from None
-
-
 def targets_from(reference: Any, margins: Any = (), *, shares: bool = False, **wanted: Any) -> Any:
     """Compute targets from a census, a register or a reference survey.
 
@@ -184,13 +171,17 @@ def targets_from(reference: Any, margins: Any = (), *, shares: bool = False, **w
             `weight`, `household`, `household_weight`, `bands` (`{"age": ["0-15", "16+"]}`) and `value_labels`.
     """
     table = as_table(reference)
-    return table.alike(as_targets(tabulate(table, _wanted(wanted | {"margins": margins})), shares))
+    return table.alike(as_targets(tabulate(table, Wanted.of(wanted | {"margins": margins})), shares))
 
 
 def template(sample: Any, margins: Any = (), **wanted: Any) -> Any:
-    """A targets table to fill in, with each level's respondents and present share. See `targets_from`."""
+    """A targets table to fill in, with each level's respondents and present share.
+
+    It takes the keywords of `targets_from`. If no variable is named, every column with few levels is a margin.
+    """
     table = as_table(sample)
-    return table.alike(as_template(tabulate(table, _wanted(wanted | {"margins": margins}))))
+    chosen = Wanted.of(wanted | {"margins": margins})
+    return table.alike(as_template(tabulate(table, chosen if chosen.variables else chosen.with_every_category(table))))
 
 
 @single_threaded_blas()
@@ -216,15 +207,11 @@ def from_weights(
         "margins": margins, "amounts": amounts,
         "household_margins": household_margins, "household_amounts": household_amounts,
     }  # fmt: skip
-    if not options.get("weight") or (targets is None) != any(map(np.size, map(as_list, variables.values()))):
-        raise InputError(
-            "Name the design weight with `weight`, and give either the targets or their variables."
-        )
+    if not options.get("weight") or (targets is None) != any(map(as_list, variables.values())):
+        raise InputError("Name the design weight with `weight`, and give either the targets or their variables.")
     stated = targets is not None
     if not stated:
-        shared = {
-            name: options.get(name) for name in ("weight", "household", "household_weight", "value_labels")
-        }
-        targets = as_targets(tabulate(as_table(sample), _wanted(variables | shared)), shares=False)
+        shared = {name: options.get(name) for name in ("weight", "household", "household_weight", "value_labels")}
+        targets = as_targets(tabulate(as_table(sample), Wanted.of(variables | shared)), shares=False)
     job, problem = prepare(sample, targets, options)
     return Weighted(job, adopt_weights(job, problem, calibrated, must_meet=stated))

@@ -39,9 +39,7 @@ class AreaFit:
     error: SteelyardError | None = None
 
 
-def calibrate_areas(
-    sample: Any, targets: Any, *, area: str, client: Any = None, **options: Any
-) -> Iterator[AreaFit]:
+def calibrate_areas(sample: Any, targets: Any, *, area: str, client: Any = None, **options: Any) -> Iterator[AreaFit]:
     """Calibrate the whole sample to each area in turn. Results come one by one, so they need not fit in memory.
 
     Args:
@@ -61,9 +59,7 @@ def calibrate_areas(
     for place, row in enumerate(stated.row.tolist()):
         rows.setdefault((label := label_of(labels[row - 1])) and label.strip(), []).append(place)
     if None in rows:
-        faults.append(
-            Fault("targets", f"Row {stated.row[rows.pop(None)[0]]} of the targets names no area.", column)
-        )
+        faults.append(Fault("targets", f"Row {stated.row[rows.pop(None)[0]]} of the targets names no area.", column))
 
     own = {str(name): stated.take(places) for name, places in rows.items()}
     source = open_source(sample, options, next(iter(own.values()), stated).variable)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Literal
+
+from .phrases import did_you_mean
 
 MOST_LISTED = 40
 
@@ -109,6 +111,13 @@ class ConvergenceError(SteelyardError):
 
 class NegativeWeightsWarning(UserWarning):
     """The linear method gave some rows a negative weight."""
+
+
+def refuse_unknown(keywords: Iterable[str], options: Any) -> None:
+    """`options` is the dataclass whose fields the keywords must be."""
+    known = [field.name for field in fields(options)]
+    if unknown := [name for name in keywords if name not in known]:
+        raise InputError(*(f"There is no option {name!r}.{did_you_mean(name, known)}" for name in unknown))
 
 
 def bullets(lines: Sequence[str]) -> str:

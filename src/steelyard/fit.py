@@ -21,7 +21,6 @@ from .estimation.design import Sampling, read_design
 from .estimation.estimator import Estimator
 from .estimation.replicates import Replicates, calibrate_replicates
 from .estimation.schemes import coefficients_for, made
-from .estimation.statistics import as_list
 from .estimation.units import Units
 from .fitting.attempts import Calibration
 from .fitting.weights import Spread
@@ -31,6 +30,7 @@ from .problem.sample import InMemory
 from .results.facts import fit_facts
 from .results.summary import notes_of, summary
 from .results.tables import NORMALISATION, households_frame, targets_frame
+from .tables.frames import as_list
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -106,9 +106,7 @@ class Fit(Weighted):
 
     normalisation = NORMALISATION
 
-    def __init__(
-        self, job: Job, calibration: Calibration, supplied: Replicates | None, pool: Shards[Any]
-    ) -> None:
+    def __init__(self, job: Job, calibration: Calibration, supplied: Replicates | None, pool: Shards[Any]) -> None:
         super().__init__(job, calibration)
         self._supplied, self._pool = supplied, pool
         self._made: dict[str, Replicates] = {}
@@ -134,7 +132,7 @@ class Fit(Weighted):
     @property
     def probabilities(self) -> Floats:
         """The weights as shares of their sum."""
-        return self.weights / self.weights.sum()
+        return np.asarray(self.weights / self.weights.sum())
 
     @cached_property
     def targets(self) -> Any:
@@ -145,20 +143,14 @@ class Fit(Weighted):
     @cached_property
     def households(self) -> Any:
         """A row for each household: its identifier, design weight, ratio and weight. None without households."""
-        return (
-            self._job.source.alike(households_frame(self._calibration))
-            if self._job.options.household
-            else None
-        )
+        return self._job.source.alike(households_frame(self._calibration)) if self._job.options.household else None
 
     @cached_property
     def household_weights(self) -> Floats | None:
         """The weight of each row's household, in row order. NaN where a household has no design weight."""
         if not self._job.options.household:
             return None
-        spread = self._calibration.weighed.map(
-            lambda own: own.part.chunk.to_members(own.household_weights[:, 0])
-        )
+        spread = self._calibration.weighed.map(lambda own: own.part.chunk.to_members(own.household_weights[:, 0]))
         return self._job.source.in_row_order(self._job.sample, spread)
 
     @property
@@ -184,9 +176,7 @@ class Fit(Weighted):
     def notes(self) -> list[Note]:
         """Every repair that was made, and anything else that a reader of the weights must know."""
         replicates = [*filter(None, [self._supplied]), *self._made.values()]
-        return notes_of(self._calibration) + list(
-            dict.fromkeys(note for own in replicates for note in own.notes)
-        )
+        return notes_of(self._calibration) + list(dict.fromkeys(note for own in replicates for note in own.notes))
 
     @single_threaded_blas()
     def _ranked(self, top: int) -> list[Cost]:
@@ -196,12 +186,8 @@ class Fit(Weighted):
 
     def costs(self, top: int = 10) -> Any:
         """Margins, then the `top` levels and single targets, by what comes back if each is dropped."""
-        schema = {
-            name: pl.String if "str" in kind else pl.Float64 for name, kind in Cost.__annotations__.items()
-        }
-        return self._job.source.alike(
-            pl.DataFrame([asdict(cost) for cost in self._ranked(top)], schema=schema)
-        )
+        schema = {name: pl.String if "str" in kind else pl.Float64 for name, kind in Cost.__annotations__.items()}
+        return self._job.source.alike(pl.DataFrame([asdict(cost) for cost in self._ranked(top)], schema=schema))
 
     @single_threaded_blas()
     def replicate(self, variance: str | None = None, **sampling: Any) -> Replicates:
@@ -214,9 +200,7 @@ class Fit(Weighted):
         """
         replicates = self._replicates_for(Sampling.of(sampling | {"variance": variance}))
         if replicates is None:
-            raise InputError(
-                "Say which replicates to make: set variance to 'jackknife', 'bootstrap' or 'brr'."
-            )
+            raise InputError("Say which replicates to make: set variance to 'jackknife', 'bootstrap' or 'brr'.")
         return replicates
 
     def _replicates_for(self, sampling: Sampling) -> Replicates | None:
@@ -236,9 +220,7 @@ class Fit(Weighted):
         if repr(sampling) not in self._made:
             design = read_design(self._units, sampling)
             scheme = made(self._units, design, sampling)
-            found = calibrate_replicates(
-                self._job, self._calibration, scheme, sampling.widen_replicates, self._pool
-            )
+            found = calibrate_replicates(self._job, self._calibration, scheme, sampling.widen_replicates, self._pool)
             self._made[repr(sampling)] = replace(
                 found,
                 kind=sampling.variance,
@@ -247,9 +229,7 @@ class Fit(Weighted):
             )
         return self._made[repr(sampling)]
 
-    def write(
-        self, path: str | os.PathLike[str], *, column: str = "calibrated_weight", keep: Names = None
-    ) -> None:
+    def write(self, path: str | os.PathLike[str], *, column: str = "calibrated_weight", keep: Names = None) -> None:
         """Write the sample with its weights, in the format of the name's extension.
 
         A partitioned sample goes to a new folder of Parquet files. `keep` names the only columns to take along.
@@ -266,9 +246,7 @@ class Fit(Weighted):
         from .files.formats import write_sample
 
         if isinstance(source := self._job.source, InMemory):
-            write_sample(
-                source.table, path, pl.DataFrame({column: self.weights, **more}, nan_to_null=True), keep
-            )
+            write_sample(source.table, path, pl.DataFrame({column: self.weights, **more}, nan_to_null=True), keep)
         else:
             weights = self._calibration.weighed.map(lambda own: own.weights[:, 0])
             source.write(self._job.sample, weights, path, column, keep)  # type: ignore[attr-defined]

@@ -36,20 +36,14 @@ _OUTPUT = Group("Output", sort_key=0)
 Sample = Annotated[Path, Parameter(help="A CSV, TSV, Parquet, Excel, Stata, SPSS or SAS file.")]
 TargetFiles = Annotated[list[Path], Parameter(help="One or more files of targets, in any layout; also JSON.")]
 Out = Annotated[Path, Parameter(group=_OUTPUT, help="The file to write. Its extension sets the format.")]
-MaybeOut = Annotated[
-    Path | None, Parameter(group=_OUTPUT, help="The file to write. Without it the table is printed.")
-]
-Report = Annotated[
-    Path | None, Parameter(group=_OUTPUT, help="Write a report as one HTML page, also of a refusal.")
-]
+MaybeOut = Annotated[Path | None, Parameter(group=_OUTPUT, help="The file to write. Without it the table is printed.")]
+Report = Annotated[Path | None, Parameter(group=_OUTPUT, help="Write a report as one HTML page, also of a refusal.")]
 Facts = Annotated[Path | None, Parameter(group=_OUTPUT, help="Write the report's facts as JSON.")]
 Keep = Annotated[
     list[str] | None, Parameter(group=_OUTPUT, help="Write only this column beside the weights. May repeat.")
 ]
 Column = Annotated[str, Parameter(group=_OUTPUT, help="The name of the new column.")]
-Bands = Annotated[
-    list[str] | None, Parameter(help="Bands of an amount, as in age=0-15,16-64,65+. May repeat.")
-]
+Bands = Annotated[list[str] | None, Parameter(help="Bands of an amount, as in age=0-15,16-64,65+. May repeat.")]
 
 _CALIBRATING, _DESIGNING, _ASKING = Calibrating(), Designing(), Asking()
 _NAMING, _FILES, _RUNNING = Naming(), Files(), Running()
@@ -63,13 +57,13 @@ def _run(command: str, arguments: dict[str, Any]) -> int:
     return run(command, arguments)
 
 
-def _examples(*lines: str) -> dict[str, Any]:
-    return {"help_epilogue": "\n".join(["Examples:", *(f"  steelyard {line}" for line in lines)])}
+def _examples(*lines: str) -> str:
+    return "\n".join(["Examples:", *(f"  steelyard {line}" for line in lines)])
 
 
 @app.command(
     sort_key=1,
-    **_examples(
+    help_epilogue=_examples(
         "calibrate poll.sav targets.xlsx --out out.sav --report out.html",
         "calibrate people.csv targets.csv --weight d --out out.csv \\\n      --household hid --bounds 0.3 3",
         "calibrate --config monthly.toml",
@@ -99,7 +93,7 @@ def calibrate(
     return _run("calibrate", locals())
 
 
-@app.command(sort_key=2, **_examples("check people.csv targets.csv --weight d --bounds 0.5 2"))
+@app.command(sort_key=2, help_epilogue=_examples("check people.csv targets.csv --weight d --bounds 0.5 2"))
 def check(
     sample: Sample,
     targets: TargetFiles,
@@ -116,7 +110,7 @@ def check(
 
 @app.command(
     sort_key=3,
-    **_examples(
+    help_epilogue=_examples(
         "estimate people.csv targets.csv --weight d --strata s \\\n      --cluster c --mean income --by region",
         "estimate weighted.csv --weight d --calibrated w \\\n      --margin age:sex --total income",
     ),
@@ -130,9 +124,7 @@ def estimate(
     json: Facts = None,
     calibrated: Annotated[
         str | None,
-        Parameter(
-            help="Use this column of weights, calibrated earlier to the targets or to the named variables."
-        ),
+        Parameter(help="Use this column of weights, calibrated earlier to the targets or to the named variables."),
     ] = None,
     target_covariance: Annotated[
         Path | None, Parameter(help="A table with the targets' covariance matrix, under any header.")
@@ -148,7 +140,7 @@ def estimate(
     return _run("estimate", locals())
 
 
-@app.command(sort_key=4, **_examples("template poll.sav --margin age:sex --out targets.xlsx"))
+@app.command(sort_key=4, help_epilogue=_examples("template poll.sav --margin age:sex --out targets.xlsx"))
 def template(
     sample: Sample,
     *,
@@ -167,7 +159,9 @@ def template(
 
 @app.command(
     sort_key=5,
-    **_examples("targets census.parquet --margin age:sex \\\n      --bands age=0-15,16-64,65+ --out targets.csv"),
+    help_epilogue=_examples(
+        "targets census.parquet --margin age:sex \\\n      --bands age=0-15,16-64,65+ --out targets.csv"
+    ),
 )
 def targets(
     sample: Annotated[Path, Parameter(name="reference", help="A census, a register or a reference survey.")],
@@ -188,7 +182,7 @@ def targets(
 
 @app.command(
     sort_key=6,
-    **_examples(
+    help_epilogue=_examples(
         "areas people.parquet districts.csv --area district \\\n      --weight d --rescale design --out weights"
     ),
 )
@@ -197,9 +191,7 @@ def areas(
     targets: TargetFiles,
     *,
     area: Annotated[str, Parameter(help="The column of the targets that names the area or year.")],
-    out: Annotated[
-        Path, Parameter(group=_OUTPUT, help="A new folder, for verdicts.csv and a Parquet file an area.")
-    ],
+    out: Annotated[Path, Parameter(group=_OUTPUT, help="A new folder, for verdicts.csv and a Parquet file an area.")],
     column: Column = "calibrated_weight",
     keep: Keep = None,
     calibrating: Calibrating = _CALIBRATING,
@@ -212,7 +204,7 @@ def areas(
 
 @app.command(
     sort_key=7,
-    **_examples("simulate wittenberg --seed 1 --out table2.csv", "simulate coverage --samples 1000"),
+    help_epilogue=_examples("simulate wittenberg --seed 1 --out table2.csv", "simulate coverage --samples 1000"),
 )
 def simulate(
     study: Annotated[
@@ -232,25 +224,19 @@ def simulate(
 
 @app.command(
     sort_key=8,
-    **_examples("compare census.csv --strata region --size 100 \\\n      --margin sex --amount income --mean spending"),
+    help_epilogue=_examples(
+        "compare census.csv --strata region --size 100 \\\n      --margin sex --amount income --mean spending"
+    ),
 )
 def compare(
     sample: Annotated[Path, Parameter(name="population", help="A file with the whole population.")],
     *,
-    size: Annotated[
-        list[str], Parameter(help="Rows or households to draw from each stratum; or north=100, repeated.")
-    ],
+    size: Annotated[list[str], Parameter(help="Rows or households to draw from each stratum; or north=100, repeated.")],
     out: MaybeOut = None,
     strata: Annotated[str | None, Parameter(help="The column of strata.")] = None,
-    household: Annotated[
-        str | None, Parameter(help="Draw whole households, identified by this column.")
-    ] = None,
-    method: Annotated[
-        list[str] | None, Parameter(help="A method to compare, or ht for none. May repeat.")
-    ] = None,
-    bounds: Annotated[
-        tuple[float, float] | None, Parameter(help="Limits on calibrated over design weight.")
-    ] = None,
+    household: Annotated[str | None, Parameter(help="Draw whole households, identified by this column.")] = None,
+    method: Annotated[list[str] | None, Parameter(help="A method to compare, or ht for none. May repeat.")] = None,
+    bounds: Annotated[tuple[float, float] | None, Parameter(help="Limits on calibrated over design weight.")] = None,
     shares: Annotated[bool, Parameter(help="Give margins as shares, with no known population.")] = False,
     reference_size: Annotated[
         int | None, Parameter(help="Estimate the targets from another sample of this size.")
@@ -267,10 +253,8 @@ def compare(
     return _run("compare", locals())
 
 
-@app.command(sort_key=9, **_examples("example demo"))
-def example(
-    folder: Annotated[Path, Parameter(help="Where to write them.")], *, running: Running = _RUNNING
-) -> int:
+@app.command(sort_key=9, help_epilogue=_examples("example demo"))
+def example(folder: Annotated[Path, Parameter(help="Where to write them.")], *, running: Running = _RUNNING) -> int:
     """Write an invented household survey and poll, with their targets."""
     return _run("example", locals())
 

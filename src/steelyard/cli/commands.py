@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
@@ -16,11 +16,12 @@ import polars as pl
 from .. import api
 from ..errors import InputError, NegativeWeightsWarning, SteelyardError
 from ..estimation.replicates import Replicates
-from ..files.atomic import Staging, staged
+from ..files.atomic import check_outputs, staged
 from ..files.document import Reading, chosen_columns
 from ..files.formats import check_new_columns, kind_of, read_document, write_table
 from ..fit import Fit
 from ..phrases import counted
+from ..problem.constraints import Note
 from ..results.summary import costs_text, summary
 from ..tables.columns import numbers
 from ..tables.frames import Table
@@ -69,27 +70,30 @@ def _fit(session: Session, sample: Any, targets: Any) -> Fit:
     )
 
 
-def _report(session: Session, fit: Fit, staging: Staging, **more: Any) -> None:
-    if session.wants_report:
-        options, inputs = session.record()
-        facts = fit.to_dict(inputs)
-        facts["notes"] += map(asdict, session.notes)
-        facts["record"]["options"] = options
-        session.write_reports(facts | more, staging)
+def _facts(session: Session, fit: Fit) -> dict[str, Any] | None:
+    if not session.wants_report:
+        return None
+    options, inputs = session.record()
+    facts = fit.to_dict(inputs)
+    facts["notes"] += map(asdict, session.notes)
+    facts["record"]["options"] = options
+    return facts
 
 
-def _describe(session: Session, fit: Fit, in_full: bool = True) -> None:
-    notes = [*fit.notes, *session.notes]
-    if in_full and not session.running.quiet:
-        session.say(summary(fit._calibration, notes))
-        if (session.arguments.get("costs") or fit.spread.is_extreme) and (costs := fit._ranked(3)):
-            session.say("\n" + "Some weights are extreme. " * fit.spread.is_extreme + costs_text(costs))
-    # These must be seen even where the summary is not.
+def _summary(session: Session, fit: Fit) -> str:
+    if session.running.quiet:
+        return ""
+    text, is_extreme = summary(fit._calibration, [*fit.notes, *session.notes]), fit.spread.is_extreme
+    if (session.arguments.get("costs") or is_extreme) and (costs := fit._ranked(5 if session.wants_report else 3)):
+        text += "\n\n" + "Some weights are extreme. " * is_extreme + costs_text(costs)
+    return text
+
+
+def _warn_of(session: Session, notes: Sequence[Note]) -> None:
+    """These must be seen even where the summary is not."""
     for note in notes:
-        if note.kind in ("negative", "relaxed", "widened") and not (in_full and session.shows_summary):
+        if note.kind in ("negative", "relaxed", "widened"):
             session.warn(f"Warning: {note.message}")
-        elif not in_full and not session.running.quiet:
-            session.warn(f"Note: {note.message}")
 
 
 def calibrate(session: Session) -> int:
@@ -100,7 +104,7 @@ def calibrate(session: Session) -> int:
         raise InputError("--household-column needs --household, and a sample that is not partitioned.")
     if not partitioned and not arguments["keep"]:
         check_new_columns(sample, [column, *filter(None, [arguments["household_column"]])])
-    fit, more, replicates = _fit(session, sample, targets), {}, None
+    fit, more, replicates = _fit(session, sample, targets), dict[str, Any](), None
     if arguments["household_column"]:
         more[arguments["household_column"]] = fit.household_weights
     if designing.variance or designing.replicate_coefficients:
@@ -108,14 +112,15 @@ def calibrate(session: Session) -> int:
     if (weights := replicates.weights if replicates else fit.replicate_weights) is not None:
         more |= {f"{column}_{index}": own for index, own in enumerate(weights.T, 1)}
 
+    text, side = _summary(session, fit), out.with_name(out.name + ".replicates.json")
     with staged() as staging:
-        fit._write(staging.draft(out), column, arguments["keep"], more)  # type: ignore[arg-type]
+        fit._write(staging.draft(out), column, arguments["keep"], more)
         if replicates:
-            side = out.with_name(out.name + ".replicates.json")
+            check_outputs([side], session.protected)
             staging.draft(side).write_text(json.dumps(_replicate_facts(replicates, column), indent=1) + "\n")
-        _report(session, fit, staging)
-    _describe(session, fit)
-    session.say(f"\nWrote {', '.join(path.name for path in staging.drafts)}.")
+        session.write_reports(_facts(session, fit), staging)
+    _warn_of(session, [] if session.shows_summary else fit.notes)
+    session.say(f"{text}\n\nWrote {', '.join(path.name for path in staging.drafts)}.")
     return 0
 
 
@@ -140,17 +145,17 @@ def _replicate_facts(replicates: Replicates, column: str) -> dict[str, Any]:
 
 def check(session: Session) -> int:
     sample, targets = session.read_both(_is_partitioned(session.arguments))
-    result = api.check(
-        sample, targets, client=session.client, **keywords_of(session.arguments["calibrating"])
-    )
-    if result.fit:
-        bounds = {name: getattr(result, name) for name in ("least_upper", "greatest_lower", "tightest")}
-        with staged() as staging:
-            _report(session, result.fit, staging, feasible_bounds=bounds)
-        _describe(session, result.fit)
-    session.say("\n" * result.feasible + result.bounds_text())
-    if result.error:
+    result = api.check(sample, targets, client=session.client, **keywords_of(session.arguments["calibrating"]))
+    if not result.fit:
+        assert result.error
+        session.say(result.bounds_text())
         raise result.error
+    text, facts = _summary(session, result.fit), _facts(session, result.fit)
+    bounds = {name: getattr(result, name) for name in ("least_upper", "greatest_lower", "tightest")}
+    with staged() as staging:
+        session.write_reports(facts and facts | {"feasible_bounds": bounds}, staging)
+    _warn_of(session, [] if session.shows_summary else result.fit.notes)
+    session.say(f"{text}\n\n{result.bounds_text()}")
     return 0
 
 
@@ -158,16 +163,12 @@ def estimate(session: Session) -> int:
     arguments = session.arguments
     calibrated, variables = arguments["calibrated"], studies.variables_of(arguments["naming"])
     if not calibrated and (not arguments["targets"] or any(variables.values())):
-        raise InputError(
-            "Give a targets file. Variables named with --margin or --amount go with --calibrated."
-        )
+        raise InputError("Give a targets file. Variables named with --margin or --amount go with --calibrated.")
     sample, targets = session.read_both() if arguments["targets"] else (session.read_sample(), None)
     if calibrated:
         if session.wants_report or arguments["designing"].replicates:
             raise InputError("Weights that were calibrated earlier have no report and no replicates.")
-        weighted = api.from_weights(
-            sample, calibrated, targets, **variables, **keywords_of(arguments["calibrating"])
-        )
+        weighted = api.from_weights(sample, calibrated, targets, **variables, **keywords_of(arguments["calibrating"]))
     else:
         weighted = _fit(session, sample, targets)
     covariance = None
@@ -179,11 +180,11 @@ def estimate(session: Session) -> int:
     table = weighted.estimate(
         target_covariance=covariance, **asdict(arguments["asking"]), **_sampling(arguments["designing"])
     )
-    with staged() as staging:
-        if isinstance(weighted, Fit):
-            _describe(session, weighted, in_full=False)
-            _report(session, weighted, staging)
-        session.deliver(table, staging)
+    facts, notes = (_facts(session, weighted), weighted.notes) if isinstance(weighted, Fit) else (None, [])
+    session.notes += notes
+    session.show_notes()
+    _warn_of(session, notes if session.running.quiet else [])
+    session.deliver(table, facts)
     return 0
 
 
@@ -213,10 +214,7 @@ def areas(session: Session) -> int:
                     pl.lit(fit.area).alias("area"), *kept, pl.all()
                 )
                 own.write_parquet(weights / f"{index:05}.parquet", compression="lz4")
-                figures = {
-                    name: getattr(fit.spread, name)
-                    for name in ("effective_size", "least_ratio", "most_ratio")
-                }
+                figures = {name: getattr(fit.spread, name) for name in ("effective_size", "least_ratio", "most_ratio")}
                 verdict |= figures | {"notes": " ".join(note.message for note in fit.notes)}
             elif fit.error:
                 status = max(status, fit.error.exit_status)
@@ -225,9 +223,7 @@ def areas(session: Session) -> int:
         write_table(pl.DataFrame(verdicts, infer_schema_length=None), folder / "verdicts.csv")
     done = sum(verdict["status"] == "done" for verdict in verdicts)
     session.show_notes()
-    session.say(
-        f"{done:,} of {counted(len(verdicts), 'area')} calibrated. See {arguments['out'] / 'verdicts.csv'}."
-    )
+    session.say(f"{done:,} of {counted(len(verdicts), 'area')} calibrated. See {arguments['out'] / 'verdicts.csv'}.")
     return status
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import asdict, is_dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import polars as pl
 
@@ -25,6 +25,7 @@ from ..results.facts import refusal_facts
 from ..tables.frames import Names
 from ..targets.layouts import HEADER_WORDS, Hints, SampleView, Translated
 from .options import Calibrating, Files, Running
+from .progress_bar import ProgressBar
 
 
 class Session:
@@ -33,15 +34,9 @@ class Session:
         self.files: Files = arguments.get("files", Files())
         self.running: Running = arguments["running"]
         self.notes: list[Note] = []
-        self.inputs = [
-            ("sample", arguments.get("sample")),
-            *(("targets", path) for path in arguments.get("targets") or ()),
-        ]
-        self.inputs = [
-            (role, path)
-            for role, path in [*self.inputs, ("covariance", arguments.get("target_covariance"))]
-            if path
-        ]
+        named = [("sample", arguments.get("sample")), *(("targets", path) for path in arguments.get("targets") or ())]
+        named.append(("covariance", arguments.get("target_covariance")))
+        self.inputs: list[tuple[str, Path]] = [(role, path) for role, path in named if path]
         self.out: Path | None = arguments.get("out")
         outputs = [self.out, arguments.get("report"), arguments.get("json")]
         self.protected = [*(path for _, path in self.inputs), *filter(None, [self.running.config])]
@@ -58,19 +53,26 @@ class Session:
             self.client = stack.enter_context(
                 connected(self.running.scheduler, self.running.workers, self.running.memory_limit)
             )
-        if sys.stderr.isatty() and not self.running.quiet:
-            stack.enter_context(_progress_bars())
+        self._bar = ProgressBar() if sys.stderr.isatty() and not self.running.quiet else None
+        if self._bar:
+            stack.callback(self._bar.clear)
+            stack.enter_context(listening(self._bar.update))
+
+    def _print(self, text: str, stream: TextIO) -> None:
+        if self._bar:
+            self._bar.clear()
+        print(printable(text), file=stream, flush=True)
 
     def say(self, text: str) -> None:
         if not self.running.quiet:
-            print(printable(text), flush=True)
+            self._print(text, sys.stdout)
+
+    def warn(self, text: str) -> None:
+        self._print(text, sys.stderr)
 
     @property
     def shows_summary(self) -> bool:
         return not self.running.quiet and sys.stdout.isatty()
-
-    def warn(self, text: str) -> None:
-        print(printable(text), file=sys.stderr)
 
     def read_sample(self, expected: Sequence[str] = ()) -> Document:
         files, named = (
@@ -102,57 +104,51 @@ class Session:
             try:
                 parts.append(raw.translate(view, hints))
             except InputError as error:
-                raise (
-                    error if raw.path.name in str(error) else InputError(f"In {raw.path.name}: {error}")
-                ) from None
+                raise (error if raw.path.name in str(error) else InputError(f"In {raw.path.name}: {error}")) from None
         self.notes += [Note("file", remark) for part in parts for remark in part.remarks]
         population = next((part.population for part in parts if part.population), None)
-        return sample, Translated(
-            pl.concat([part.frame for part in parts], how="diagonal"), population=population
-        )
+        return sample, Translated(pl.concat([part.frame for part in parts], how="diagonal"), population=population)
 
     def show_notes(self) -> None:
-        for note in self.notes:
-            self.say(f"Note: {note.message}")
+        for note in () if self.running.quiet else self.notes:
+            self.warn(f"Note: {note.message}")
 
-    def deliver(self, table: pl.DataFrame, staging: Staging) -> None:
-        """Write the table to --out, or else print it."""
-        if self.out:
-            write_table(table, staging.draft(self.out))
-        else:
-            print(table_text(table))
+    def deliver(self, table: pl.DataFrame, facts: dict[str, Any] | None = None) -> None:
+        """Write the table to --out, or else print it. Files come first, since printing may be cut short."""
+        with staged() as staging:
+            self.write_reports(facts, staging)
+            if self.out:
+                write_table(table, staging.draft(self.out))
+        if not self.out:
+            self._print(table_text(table), sys.stdout)
 
     def record(self) -> tuple[dict[str, Any], list[dict[str, str]]]:
         """The options in force, without folders, and the inputs' checksums."""
         options: dict[str, Any] = {}
         for name, value in self.arguments.items():
             if name not in ("sample", "targets", "running", "report", "json"):
-                options |= (
-                    asdict(value) if is_dataclass(value) and not isinstance(value, type) else {name: value}
-                )
+                options |= asdict(value) if is_dataclass(value) and not isinstance(value, type) else {name: value}
         given = {
             k: v.name if isinstance(v, Path) else v
             for k, v in options.items()
             if v is not None and v is not False and v != []
         }
-        given = {
-            name: " ".join(value) if isinstance(value, tuple) else value for name, value in given.items()
-        }
+        given = {name: " ".join(value) if isinstance(value, tuple) else value for name, value in given.items()}
         return given, [checksum(role, path) for role, path in self.inputs if path.exists()]
 
     @property
     def wants_report(self) -> bool:
         return bool(self.arguments.get("report") or self.arguments.get("json"))
 
-    def write_reports(self, facts: dict[str, Any], staging: Staging) -> None:
+    def write_reports(self, facts: dict[str, Any] | None, staging: Staging) -> None:
+        if facts is None:
+            return
         if path := self.arguments.get("report"):
             from ..report.page import render_page
 
             staging.draft(path).write_text(render_page(facts), encoding="utf-8")
         if path := self.arguments.get("json"):
-            staging.draft(path).write_text(
-                json.dumps(facts, indent=1, ensure_ascii=False) + "\n", encoding="utf-8"
-            )
+            staging.draft(path).write_text(json.dumps(facts, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
 
     def report_refusal(self, error: SteelyardError) -> None:
         for note in self.notes:
@@ -186,9 +182,7 @@ def keywords_of(calibrating: Calibrating) -> dict[str, Any]:
         variable, _, levels = text.partition("=")
         group = levels.split("|" if "|" in levels else ",")
         if len(group) < 2:
-            raise InputError(
-                f"Cannot read --merge {text!r}. Write a variable and its levels, as in 'age=0-4|5-9'."
-            )
+            raise InputError(f"Cannot read --merge {text!r}. Write a variable and its levels, as in 'age=0-4|5-9'.")
         keywords["merge"].setdefault(variable, []).append(group)
     return keywords
 
@@ -199,9 +193,7 @@ def matching_columns(patterns: Sequence[str], names: Names) -> list[str]:
     for pattern in patterns:
         for own in [pattern] if names.find(pattern) else pattern.split(","):
             found += (
-                [own]
-                if names.find(own)
-                else [n for n in names.columns if fnmatchcase(n.lower(), own.lower())] or [own]
+                [own] if names.find(own) else [n for n in names.columns if fnmatchcase(n.lower(), own.lower())] or [own]
             )
     return found
 
@@ -209,33 +201,6 @@ def matching_columns(patterns: Sequence[str], names: Names) -> list[str]:
 def table_text(table: pl.DataFrame) -> str:
     shown = [series for series in table if series.null_count() < len(series)]
     shown.sort(key=lambda series: series.dtype != pl.String)
-    cells = [
-        ["" if v is None else v if isinstance(v, str) else number(v, 5) for v in series] for series in shown
-    ]
+    cells = [["" if v is None else v if isinstance(v, str) else number(v, 5) for v in series] for series in shown]
     labels = sum(series.dtype == pl.String for series in shown)
-    return printable(grid([series.name for series in shown], zip(*cells, strict=True), labels))
-
-
-@contextmanager
-def _progress_bars() -> Iterator[None]:
-    """A bar appears only once long work reports, and is cleared when that work ends."""
-    bars: list[Any] = []
-
-    def show(name: str, done: int, total: int) -> None:
-        from rich.console import Console
-        from rich.progress import Progress
-
-        if not bars:
-            bars.append(Progress(console=Console(stderr=True), transient=True, redirect_stdout=False))
-            bars[0].add_task(name, total=total)
-            bars[0].start()
-        bars[0].update(bars[0].task_ids[0], completed=done, total=total, description=name)
-        if done == total:
-            bars.pop().stop()
-
-    try:
-        with listening(show):
-            yield
-    finally:
-        for bar in bars:
-            bar.stop()
+    return grid([series.name for series in shown], zip(*cells, strict=True), labels)

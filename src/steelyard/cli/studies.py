@@ -21,8 +21,7 @@ def variables_of(naming: Naming) -> dict[str, Any]:
 
 def _deliver(session: Session, table: pl.DataFrame, shown: bool = False) -> int:
     session.show_notes()
-    with staged() as staging:
-        session.deliver(table, staging)
+    session.deliver(table)
     if session.out:
         session.say(f"{table_text(table)}\n" * shown + f"Wrote {session.out.name}.")
     return 0
@@ -59,10 +58,9 @@ def simulate(session: Session) -> int:
         return _deliver(session, coverage(seed, samples, session.client), shown=True)
     with single_threaded_blas():
         result = wittenberg(seed, session.arguments["censuses"], samples, api.pool_for(session.client))
-    session.say(
-        f"{result.unsolvable:,} of {result.samples:,} samples had no solution, and count for no method."
-    )
-    return _deliver(session, result.table, shown=True)
+    _deliver(session, result.table, shown=True)
+    session.say(f"{result.unsolvable:,} of {result.samples:,} samples had no solution, and count for no method.")
+    return 0
 
 
 def compare(session: Session) -> int:
@@ -78,9 +76,7 @@ def compare(session: Session) -> int:
         {"methods": arguments["method"]} if arguments["method"] else {}
     )
     options |= variables_of(arguments["naming"]) | asdict(arguments["asking"])
-    table = compare_methods(
-        session.read_sample(), size=sizes.get("", sizes), client=session.client, **options
-    )
+    table = compare_methods(session.read_sample(), size=sizes.get("", sizes), client=session.client, **options)
     return _deliver(session, table, shown=True)
 
 

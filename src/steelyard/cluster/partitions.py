@@ -33,9 +33,7 @@ class ParquetPartitions:
             if f.is_file() and f.suffix.lower() in (".parquet", ".pq") and f.name[0] not in "._"
         ]
         if not files:
-            raise InputError(
-                f"There are no Parquet files in {path}. Only Parquet can be calibrated where it lies."
-            )
+            raise InputError(f"There are no Parquet files in {path}. Only Parquet can be calibrated where it lies.")
         try:
             counts = [pl.scan_parquet(file, glob=False).select(pl.len()).collect().item() for file in files]
             columns = _scan(path, files[0]).collect_schema().names()
@@ -53,9 +51,9 @@ class ParquetPartitions:
 
     def name(self, index: int) -> str:
         file, start, _ = self.pieces[index]
-        return (
-            str(file.relative_to(self.path)) if self.path != file else file.name
-        ) + f", after row {start:,}" * bool(start)
+        return (str(file.relative_to(self.path)) if self.path != file else file.name) + f", after row {start:,}" * bool(
+            start
+        )
 
 
 def _scan(root: Path, file: Path) -> pl.LazyFrame:

@@ -57,11 +57,7 @@ def assembled(pieces: Sequence[Piece]) -> tuple[Chunk, Ints]:
         all_rows = [piece.rows for piece in pieces]
 
         def joined(name: str) -> Floats | None:
-            return (
-                None
-                if getattr(rows, name) is None
-                else np.concatenate([getattr(own, name) for own in all_rows])
-            )
+            return None if getattr(rows, name) is None else np.concatenate([getattr(own, name) for own in all_rows])
 
         amounts = [own.amounts for own in all_rows]
         rows = Encoded(
@@ -71,9 +67,7 @@ def assembled(pieces: Sequence[Piece]) -> tuple[Chunk, Ints]:
             else np.vstack(amounts),
             np.concatenate([own.design for own in all_rows]),
             joined("scale"),
-            pl.concat([pl.DataFrame({"id": own.household}) for own in all_rows], how="vertical_relaxed")[
-                "id"
-            ],
+            pl.concat([pl.DataFrame({"id": own.household}) for own in all_rows], how="vertical_relaxed")["id"],
             joined("household_weight"),
         )
         origins = np.concatenate([piece.origins for piece in pieces])

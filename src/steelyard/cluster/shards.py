@@ -9,15 +9,11 @@ from functools import reduce
 from operator import add
 from typing import Any, TypeVar
 
+import distributed
 import numpy as np
 
 from ..core.shards import Shards, alone_on_this_thread, single_threaded_blas
 from ..errors import InputError
-
-try:
-    import distributed
-except ImportError:
-    raise InputError("This needs Dask. Install Steelyard with its extra: pip install '.[dask]'.") from None
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -39,9 +35,7 @@ class _Task:
 
     def __call__(self, group: Any, *sent: Any) -> Any:
         with single_threaded_blas(), alone_on_this_thread():
-            results = (
-                self.work(item, *self.shared, *(box.value for box in sent)) for item in _members(group)
-            )
+            results = (self.work(item, *self.shared, *(box.value for box in sent)) for item in _members(group))
             return reduce(add, results) if self.adds else Group(results)
 
 
@@ -64,9 +58,7 @@ class ClusterShards(Shards[Item]):
         sent = [value for value in shared if isinstance(value, distributed.Future)]
         task = _Task(work, shared[: len(shared) - len(sent)], adds)
         return list(
-            self.client.map(
-                task, self.items, *([box] * len(self.items) for box in sent), key="steelyard", pure=False
-            )
+            self.client.map(task, self.items, *([box] * len(self.items) for box in sent), key="steelyard", pure=False)
         )
 
     def gather(self, work: Callable[..., Result], *shared: Any) -> list[Result]:
@@ -101,9 +93,7 @@ def collect(client: Any, futures: Any) -> Any:
     try:
         return client.gather(futures)
     except distributed.KilledWorker as error:
-        raise InputError(
-            "Dask workers keep dying on this job. Give them more memory, or use more of them."
-        ) from error
+        raise InputError("Dask workers keep dying on this job. Give them more memory, or use more of them.") from error
 
 
 def thread_homes(client: Any, count: int) -> list[tuple[str, list[int]]]:

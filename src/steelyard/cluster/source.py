@@ -8,6 +8,8 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+import dask
+import distributed
 import numpy as np
 import polars as pl
 
@@ -22,9 +24,9 @@ from ..tables.columns import Labels, relabel
 from ..tables.frames import Names, Table, as_table
 from .partitions import DaskPartitions, ParquetPartitions
 from .regrouping import Piece, assembled, divided, identifiers, owners
-from .shards import ClusterShards, Group, collect, distributed, thread_homes
+from .shards import ClusterShards, Group, collect, thread_homes
 
-Read = tuple[Encoded, list[Labels], list[Fault]]
+Read = tuple[Encoded | None, list[Labels], list[Fault]]
 
 
 def partitioned(sample: Any, client: Any) -> Partitioned:
@@ -51,8 +53,6 @@ class Partitioned:
 
     def _each(self, columns: Sequence[str] | None, work: Any, arguments: Any) -> list[Any]:
         """A task for each partition, on its worker. The raw rows are dropped as soon as it is done."""
-        import dask
-
         tables = self.partitions.delayed(columns)
         self._homes = self._homes or thread_homes(self.client, len(tables))
         return [
@@ -77,9 +77,7 @@ class Partitioned:
             raise InputError(*faults)
         reads = self._each(request.columns, lambda table: _encode(table, request), lambda _: ())
         places = {index: worker for worker, own in self._homes for index in own}
-        summaries = collect(
-            self.client, [self._on(places[i], _summary, read) for i, read in enumerate(reads)]
-        )
+        summaries = collect(self.client, [self._on(places[i], _summary, read) for i, read in enumerate(reads)])
         self._starts = np.cumsum([0, *(rows for rows, _, _ in summaries)])
         if not self._starts[-1]:
             raise InputError(*faults, "The sample has no rows.")
@@ -112,10 +110,7 @@ class Partitioned:
             self._on(
                 worker,
                 _assemble,
-                *(
-                    self._on(home, _bound_for, group, own)
-                    for (home, _), group in zip(filled, parted, strict=True)
-                ),
+                *(self._on(home, _bound_for, group, own) for (home, _), group in zip(filled, parted, strict=True)),
             )
             for worker, own in filled
         ]
@@ -129,16 +124,14 @@ class Partitioned:
         assert sample.origins
         return _in_order(0, sample.rows, values.zip(sample.origins).local())
 
-    def write(
-        self, sample: Sample, weights: Shards[Floats], folder: Path, column: str, keep: list[str] | None
-    ) -> None:
+    def write(self, sample: Sample, weights: Shards[Floats], folder: Path, column: str, keep: list[str] | None) -> None:
         """A Parquet file for each partition, written by the workers."""
         assert sample.origins
         kept = keep and [self.names.require(name, "to keep") for name in keep]
         check_new_columns(Table(pl.DataFrame(schema=kept or self.names.columns)), [column])
         folder.mkdir()
         pairs = weights.zip(sample.origins).map(tuple).items
-        starts, at_home = self._starts.tolist(), {}
+        starts, at_home = self._starts.tolist(), dict[int, Any]()
         for worker, own in self._homes:
             span = starts[own[0]], starts[own[-1] + 1]
             parts = [self.client.submit(_between, *span, group, pure=False) for group in pairs]
@@ -153,13 +146,11 @@ class Partitioned:
 
 
 def _encode(table: Any, request: Request) -> Read:
+    if not len(table):
+        return None, [[] for _ in request.variables], []
     faults: list[Fault] = []
     with alone_on_this_thread():
-        return (
-            (*encode(as_table(table), request, faults), faults)
-            if len(table)
-            else (None, [[]] * len(request.variables), [])
-        )  # type: ignore[return-value]
+        return *encode(as_table(table), request, faults), faults
 
 
 def _summary(read: Read) -> tuple[int, list[Labels], list[Fault]]:
@@ -175,16 +166,13 @@ class _Uniting:
     def __call__(self, indices: list[int], *reads: Read) -> Group:
         pieces, kind = Group(), np.min_scalar_type(self.starts[-1])
         for index, (rows, labels, _) in zip(indices, reads, strict=True):
+            assert rows
             codes = [
-                relabel(
-                    own, one_spelling(labels[v], known) if v in self.household_variables else labels[v], known
-                )
+                relabel(own, one_spelling(labels[v], known) if v in self.household_variables else labels[v], known)
                 for v, (own, known) in enumerate(zip(rows.codes, self.labels, strict=True))
             ]
             pieces.append(
-                Piece(
-                    index, replace(rows, codes=codes), np.arange(*self.starts[index : index + 2], dtype=kind)
-                )
+                Piece(index, replace(rows, codes=codes), np.arange(*self.starts[index : index + 2], dtype=kind))
             )
         return pieces
 

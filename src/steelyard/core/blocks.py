@@ -11,13 +11,12 @@ from scipy import sparse
 
 from .arrays import Floats, Ints, Limit
 from .clock import time_left
-from .curvature import MOST_DENSE_TARGETS, Curvature, DenseCurvature, IterativeCurvature
+from .curvature import Curvature, DenseCurvature, IterativeCurvature
 from .distances import Link, link_for
 from .goals import pick
-from .matrix import Matrix, Sketch, row_range
+from .matrix import MOST_DENSE_TARGETS, Matrix, Sketch, row_range
 from .preconditioner import Preconditioner
 from .shards import Shards
-
 
 ONE = np.zeros(1, int)
 """The `problems` of a batch of one."""
@@ -74,9 +73,7 @@ class Block:
         return link_for(self.method, *self._limits(problems))
 
     def _limits(self, problems: Ints) -> tuple[Limit, Limit]:
-        lower, upper = (
-            pick(x, problems) if isinstance(x, np.ndarray) else x for x in (self.lower, self.upper)
-        )
+        lower, upper = (pick(x, problems) if isinstance(x, np.ndarray) else x for x in (self.lower, self.upper))
         return lower, upper
 
     @np.errstate(all="ignore")
@@ -165,8 +162,9 @@ class BlockRows:
         return self.blocks.sum(Block.reach, direction, problems)
 
     @cached_property
-    def _gram_cost(self) -> float:
-        return max(self.blocks.gather(lambda block: block.matrix.gram_cost()))
+    def _gram_cost(self) -> float | None:
+        """None where the Hessian is too large to be held whole."""
+        return self.blocks.first().gather(lambda b: b.matrix.gram_cost() if b.matrix.has_small_gram else None)[0]
 
     @cached_property
     def _grouped(self) -> bool:
@@ -175,7 +173,7 @@ class BlockRows:
     def curvature(
         self, multipliers: Floats, problems: Ints, damping: Floats, previous: Curvature | None = None
     ) -> Curvature:
-        if len(multipliers) <= MOST_DENSE_TARGETS:
+        if self._gram_cost is not None:
             hessians = self.blocks.sum(Block.hessians, multipliers, problems)
             return DenseCurvature.damped(hessians, damping, self._gram_cost)
         bent = self.blocks.map(Block.bent, multipliers, problems)

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from .arrays import Floats, Ints, Sparse
+from .arrays import Floats, Ints, Sparse, sum_by
 from .blocks import Block
 from .clock import OutOfTimeError, time_left
 from .goals import TOLERANCE, Goals
@@ -61,10 +61,8 @@ class Region:
         matrix = self.by_column[:, targets].tocsr()
         prints = matrix @ np.random.default_rng(0).uniform(1, 2, len(targets))
         _, first, groups = np.unique(prints, return_index=True, return_inverse=True)
-        mass, least, most = (np.bincount(groups, column) for column in (self.mass, self.least, self.most))
-        return Region(
-            matrix[first], mass, least, most, self.lower[targets], self.upper[targets], self.scale[targets]
-        )
+        mass, least, most = (sum_by(groups, column) for column in (self.mass, self.least, self.most))
+        return Region(matrix[first], mass, least, most, self.lower[targets], self.upper[targets], self.scale[targets])
 
     def scores(self, certificate: Floats) -> Floats:
         scores = self.matrix @ certificate
@@ -113,19 +111,15 @@ def _least_worst_miss(region: Region, pools: Ints) -> Floats | None:
     # Each pool's weight is a variable. Members share it by their room, or by mass where room is unlimited.
     room = region.most - region.least
     spread = np.where(np.isfinite(room), room, region.mass)
-    base = np.where(
-        np.isfinite(region.least), region.least, np.where(np.isfinite(region.most), region.most, 0)
-    )
-    pooled_spread = np.bincount(pools, spread)
+    base = np.where(np.isfinite(region.least), region.least, np.where(np.isfinite(region.most), region.most, 0))
+    pooled_spread = sum_by(pools, spread)
     shares = np.divide(spread, pooled_spread[pools], out=np.zeros(len(pools)), where=spread > 0)
-    mixing = sparse.csc_array(
-        (shares, pools, np.arange(len(pools) + 1)), shape=(len(pooled_spread), len(pools))
-    )
+    mixing = sparse.csc_array((shares, pools, np.arange(len(pools) + 1)), shape=(len(pooled_spread), len(pools)))
     columns = (mixing.tocsr() @ region.matrix).T.tocsr()
 
     # HiGHS's tolerances are absolute, so totals are brought to a size where they mean 1e-12 or so.
     unit = np.median(region.scale) / 1e4
-    limits = np.column_stack([np.bincount(pools, end - base) for end in (region.least, region.most)]) / unit
+    limits = np.column_stack([sum_by(pools, end - base) for end in (region.least, region.most)]) / unit
     reached = region.matrix.T @ base
     floors, ceilings = np.flatnonzero(np.isfinite(region.lower)), np.flatnonzero(np.isfinite(region.upper))
     sides = sparse.vstack([-columns[floors], columns[ceilings]])

@@ -13,7 +13,6 @@ from .clock import time_left
 from .goals import pick
 from .preconditioner import Preconditioner
 
-MOST_DENSE_TARGETS = 1000
 DENSE_RIDGE = 1e-12
 ITERATIVE_RIDGE = 1e-10
 """Ridges, as shares of the diagonal, let redundant targets stay in the problem."""

@@ -52,9 +52,7 @@ def _sinh_distance(ratio: Floats) -> Floats:
     # There is no closed form.
     nodes, weights = np.polynomial.legendre.leggauss(16)
     half = (ratio - 1) / 2
-    return half * sum(
-        weight * _sinh_score(1 + half * (1 + node)) for node, weight in zip(nodes, weights, strict=True)
-    )
+    return half * sum(weight * _sinh_score(1 + half * (1 + node)) for node, weight in zip(nodes, weights, strict=True))
 
 
 ENTROPY = Curve(lambda u: np.exp(u, out=u), np.exp, np.log, lambda g: x_log_y(g, g) - g + 1)
@@ -62,9 +60,7 @@ LINEAR = Curve(lambda u: np.add(u, 1, out=u), np.ones_like, lambda g: g - 1, lam
 LIKELIHOOD = Curve(
     _likelihood_ratio, lambda u: _likelihood_ratio(u) ** 2, lambda g: 1 - 1 / g, lambda g: g - 1 - np.log(g)
 )
-SINH = Curve(
-    _sinh_ratio, lambda u: 2 / (1 + _sinh_ratio(u) ** -2) / np.hypot(1, 2 * u), _sinh_score, _sinh_distance
-)
+SINH = Curve(_sinh_ratio, lambda u: 2 / (1 + _sinh_ratio(u) ** -2) / np.hypot(1, 2 * u), _sinh_score, _sinh_distance)
 CURVES = {"entropy": ENTROPY, "likelihood": LIKELIHOOD, "linear": LINEAR, "sinh": SINH}
 
 
@@ -106,7 +102,7 @@ class Logit:
         return self.steepness * self.width * part * (1 - part)
 
     def score(self, ratio: Floats) -> Floats:
-        return np.log(self.odds / (self.width / (ratio - self.lower) - 1)) / self.steepness
+        return np.asarray(np.log(self.odds / (self.width / (ratio - self.lower) - 1)) / self.steepness)
 
     def distance(self, ratio: Floats) -> Floats:
         above, below = (ratio - self.lower).clip(0), (self.lower + self.width - ratio).clip(0)

@@ -70,9 +70,7 @@ def _sides(
     with np.errstate(divide="ignore"):
         near = np.where(block.mass > 0, np.minimum(negligible / share, NEAR * usual), -np.inf)
     low, high = ratios - block.lower <= near, block.upper - ratios <= near
-    return Sides(
-        block, low, high, low | high if block.method == "logit" else low & (np.asarray(block.lower) == 0)
-    )
+    return Sides(block, low, high, low | high if block.method == "logit" else low & (np.asarray(block.lower) == 0))
 
 
 def find_edge(

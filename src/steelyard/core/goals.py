@@ -47,17 +47,14 @@ class Goals:
         if len(problems) == self.lower.shape[1]:
             return self
         lower, upper, scale, squares, typical = (
-            pick(array, problems)
-            for array in (self.lower, self.upper, self.scale, self.squares, self.typical)
+            pick(array, problems) for array in (self.lower, self.upper, self.scale, self.squares, self.typical)
         )
         return Goals(lower, upper, scale, squares, typical, self.cost)
 
     def only(self, kept: Bools) -> Goals:
         """These goals with all other targets ignored."""
         column = kept[:, None]
-        return replace(
-            self, lower=np.where(column, self.lower, -np.inf), upper=np.where(column, self.upper, np.inf)
-        )
+        return replace(self, lower=np.where(column, self.lower, -np.inf), upper=np.where(column, self.upper, np.inf))
 
     def residual(self, multipliers: Floats, totals: Floats) -> Floats:
         """The smallest subgradient of the dual, which is zero at the optimum."""
@@ -71,6 +68,10 @@ class Goals:
     def miss(self, multipliers: Floats, totals: Floats) -> Floats:
         """The worst scaled residual of each problem."""
         return largest(np.abs(self.residual(multipliers, totals)) / self.scale)
+
+    def outside(self, totals: Floats) -> Floats:
+        """How far each total is from its band."""
+        return np.asarray(np.abs(totals - totals.clip(self.lower, self.upper)))
 
     def worth(self, multipliers: Floats, side: Floats | None = None) -> Floats:
         """t'λ, with t at the lower end of each band where `side` (or else λ) is positive."""

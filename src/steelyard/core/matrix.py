@@ -10,8 +10,9 @@ from itertools import accumulate, combinations, pairwise
 import numpy as np
 from scipy import sparse
 
-from .arrays import Floats, Ints, Sparse, Values
+from .arrays import Floats, Ints, Sparse, Values, sum_by
 
+MOST_DENSE_TARGETS = 1000
 SLAB_ENTRIES = 1 << 18
 """Values are multiplied a slab at a time, so that the slab stays in cache."""
 
@@ -61,9 +62,7 @@ class Cells:
         for factor, start in enumerate(accumulate(sizes[:-1], initial=0)):
             np.add(codes[factor], np.int32(start), out=columns[:, factor], casting="unsafe")
         starts = np.arange(0, columns.size + 1, len(codes), dtype=np.int32)
-        self.spread = sparse.csr_array(
-            (_ones(columns.size), columns.ravel(), starts), shape=(rows, sum(sizes))
-        )
+        self.spread = sparse.csr_array((_ones(columns.size), columns.ravel(), starts), shape=(rows, sum(sizes)))
         self.collect = self.spread.T
 
 
@@ -93,12 +92,12 @@ class Matrix:
         self,
         shape: tuple[int, int],
         coded: tuple[Cells, Coding] | None = None,
-        values: Values | None = None,
+        values: Values = None,
         columns: Ints | slice = slice(None),
     ) -> None:
         self.shape = shape
         self.coded = coded
-        self.values = values
+        self.values: Values = values
         self.columns = np.arange(shape[1])[columns]
 
     def times(self, multipliers: Floats) -> Floats:
@@ -129,16 +128,17 @@ class Matrix:
         """X with a function applied to every entry. It must leave 0 and 1 as they are."""
         values = self.values
         if sparse.issparse(values):
-            values = sparse.csr_array(
-                (change(values.data), values.indices, values.indptr), shape=values.shape
-            )
+            values = sparse.csr_array((change(values.data), values.indices, values.indptr), shape=values.shape)
         elif values is not None:
             values = change(values)
         return Matrix(self.shape, self.coded, values, self.columns)
 
     def every(self, stride: int) -> Matrix:
         """Every so many rows."""
-        coded = self.coded and (Cells([own[::stride] for own in self.coded[0].codes], self.coded[1].sizes), self.coded[1])
+        coded = self.coded and (
+            Cells([own[::stride] for own in self.coded[0].codes], self.coded[1].sizes),
+            self.coded[1],
+        )
         values = None if self.values is None else self.values[np.arange(0, self.shape[0], stride)]
         return Matrix((-(-self.shape[0] // stride), self.shape[1]), coded, values, self.columns)
 
@@ -181,7 +181,7 @@ class Matrix:
             shape = coding.sizes[other], coding.sizes[one]
             pairs = np.multiply(cells.codes[other], shape[1], dtype=np.intp)
             pairs += cells.codes[one]
-            table = np.bincount(pairs, weights, shape[0] * shape[1]).reshape(shape)
+            table = sum_by(pairs, weights, shape[0] * shape[1]).reshape(shape)
             half[coding.starts[one] : coding.starts[one + 1]] += (coding.by_factor[other] @ table).T
         if self.values is not None:
             crossed = cells.collect @ scale_rows(self.values, weights)
@@ -195,14 +195,22 @@ class Matrix:
         if self.coded:
             sketch.coding, sketch.cell_totals = self.coded[1], self.coded[0].collect @ weights
         if self.values is not None:
-            longest = np.diff(self.values.indptr).max(initial=0) if sparse.issparse(self.values) else self.values.shape[1]
-            if whole_values and longest <= 1000:
+            longest = (
+                np.diff(self.values.indptr).max(initial=0) if sparse.issparse(self.values) else self.values.shape[1]
+            )
+            if whole_values and longest <= MOST_DENSE_TARGETS:
                 own = sparse.coo_array(self.values.T @ scale_rows(self.values, weights))
             else:
                 own = sparse.diags_array(self.mapped(np.square).values.T @ weights).tocoo()
             places = self.columns[own.row], self.columns[own.col]
             sketch.of_values = sparse.csr_array((own.data, places), shape=(self.shape[1],) * 2)
         return sketch
+
+    @property
+    def has_small_gram(self) -> bool:
+        """Whether the Hessian, and the cross-tabulations that it is built from, can be held whole."""
+        sizes = sorted([1, 1, *(self.coded[1].sizes if self.coded else ())])
+        return self.shape[1] <= MOST_DENSE_TARGETS and sizes[-1] * max(sizes[-2], self.shape[1]) <= 4_000_000
 
     def gram_cost(self) -> float:
         """Roughly how many passes over the rows one `gram` costs."""
@@ -229,6 +237,10 @@ def _values_gram(values: Values, weights: Floats) -> Floats:
         slab = slab.toarray() if sparse.issparse(slab) else slab
         gram += slab.T @ slab
     return gram
+
+
+def is_filled(values: Floats) -> Floats:
+    return np.asarray(values != 0, float)
 
 
 def scale_rows(values: Values, factors: Floats) -> Values:

@@ -47,4 +47,4 @@ class Regression:
             idle = curvature.solve(curvature.ridge * idle, self.free, 1e-8)
         # Targets that are nearly redundant, but not quite, must keep their multipliers.
         effect = (idle * (curvature.times(idle) - curvature.ridge * idle)).sum(axis=0)
-        return multipliers - idle * (effect <= 1e-13 * (self.squares * multipliers**2).sum(axis=0))
+        return np.asarray(multipliers - idle * (effect <= 1e-13 * (self.squares * multipliers**2).sum(axis=0)))

@@ -23,7 +23,7 @@ def least_miss(rows: Rows, goals: Goals, prices: Floats, start: Floats) -> Solut
     solution = solve(rows, replace(goals, cost=cost), start.clip(-cost, cost), patience=100)
     drift, falling = np.zeros_like(start), True
     while solution.met:
-        missed = _misses(goals, solution) > TOLERANCE * goals.scale
+        missed = goals.outside(solution.totals) > TOLERANCE * goals.scale
         cheapest = (cost * goals.typical)[missed].min(initial=np.inf)
         if cheapest >= DECISIVE * (1e5 if falling else 1):
             break
@@ -38,13 +38,13 @@ def least_miss(rows: Rows, goals: Goals, prices: Floats, start: Floats) -> Solut
             # Multipliers this large have run out of digits, by when the price has done its work.
             return solution if cheapest >= 100 else dearer
         before, after = (priced_miss(goals, prices, own) for own in (solution, dearer))
-        drift, falling, solution = dearer.multipliers - solution.multipliers, after < (1 - 1e-5) * before, dearer
+        drift, falling, solution = (
+            dearer.multipliers - solution.multipliers,
+            after < (1 - 1e-5) * before,
+            dearer,
+        )
     return solution
 
 
 def priced_miss(goals: Goals, prices: Floats, solution: Solution) -> float:
-    return float(np.sum(_misses(goals, solution) * np.nan_to_num(prices, posinf=0)))
-
-
-def _misses(goals: Goals, solution: Solution) -> Floats:
-    return np.abs(solution.totals - solution.totals.clip(goals.lower, goals.upper))
+    return float(np.sum(goals.outside(solution.totals) * np.nan_to_num(prices, posinf=0)))

@@ -11,7 +11,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from .arrays import Bools, Floats, Ints
+from .arrays import Bools, Floats, Ints, dot
 from .blocks import Rows
 from .curvature import Curvature
 from .goals import TOLERANCE, Goals, largest
@@ -64,9 +64,7 @@ class Point:
 
 
 @np.errstate(all="ignore")
-def solve(
-    rows: Rows, goals: Goals, start: Floats, curvature: Curvature | None = None, patience: int = 25
-) -> Solution:
+def solve(rows: Rows, goals: Goals, start: Floats, curvature: Curvature | None = None, patience: int = 25) -> Solution:
     """Solve from `start`. A given `curvature` serves until it no longer brings quick progress.
 
     A problem is given up after `patience` iterations in a row that fail to halve its best miss.
@@ -96,7 +94,11 @@ def solve(
         if refresh or curvature is None:
             history = []
             curvature = rows.curvature(point.multipliers, problems, damping * goals.squares, curvature)
-        aimed = _newton_point(curvature, history, goals, point)
+        try:
+            aimed = _newton_point(curvature, history, goals, point)
+        except np.linalg.LinAlgError:
+            # The Hessian has overflowed. Standing still ends in giving up.
+            aimed = point.multipliers
         reached, length = _line_search(rows, goals, point, aimed, problems, best)
 
         # A step that had to be shortened was too little damped, by about as much.
@@ -144,13 +146,13 @@ def _newton_point(curvature: Curvature, history: list[tuple[Floats, Floats]], go
         # An older Hessian is brought up to date with the steps taken since, as in L-BFGS.
         residual, pending = goals.residual(point.multipliers, point.totals), []
         for moved, changed in reversed(history):
-            bend = np.vecdot(moved, changed, axis=0)
+            bend = dot(moved, changed)
             weight = np.where(bend > 0, 1 / bend, 0)
-            pending.append((moved, changed, weight, along := weight * np.vecdot(moved, residual, axis=0)))
+            pending.append((moved, changed, weight, along := weight * dot(moved, residual)))
             residual = residual - along * changed
         step = curvature.solve(residual, goals.binding, accuracy)
         for moved, changed, weight, along in reversed(pending):
-            step += (along - weight * np.vecdot(changed, step, axis=0)) * moved
+            step += (along - weight * dot(changed, step)) * moved
         return point.multipliers - step
     steps = [
         soft_step(
@@ -203,9 +205,7 @@ def _line_search(
             break
         open_, slope = open_[~settled], slope[~settled]
         secant = np.nan_to_num(0.9 * first_slope[open_] / (first_slope[open_] - slope))
-        length = np.where(
-            short[open_] > 0, (short[open_] + long[open_]) / 2, long[open_] * secant.clip(0.1, 0.9)
-        )
+        length = np.where(short[open_] > 0, (short[open_] + long[open_]) / 2, long[open_] * secant.clip(0.1, 0.9))
         candidate = origin.multipliers[:, open_] + length * step[:, open_]
         trial = _visit(rows, goals.select(open_), candidate, problems[open_])
     return reached, short

@@ -21,9 +21,7 @@ class StackedRows:
     curve: Curve
 
     def goals(self, totals: Floats) -> Goals:
-        absolute, squares = (
-            np.einsum("ptr,pr->tp", f(self.columns), self.design) for f in (np.abs, np.square)
-        )
+        absolute, squares = (np.einsum("ptr,pr->tp", f(self.columns), self.design) for f in (np.abs, np.square))
         return Goals(totals, totals, absolute, squares, squares / absolute)
 
     def _scores(self, multipliers: Floats, problems: Ints) -> tuple[Floats, Floats, Floats]:

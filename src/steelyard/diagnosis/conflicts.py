@@ -11,6 +11,7 @@ from ..core.blocks import Block
 from ..core.certificates import Proof, Region, disprove, smallest_conflict
 from ..core.edges import Edge, Sides
 from ..core.goals import TOLERANCE, Goals
+from ..core.matrix import is_filled
 from ..core.shards import Shards
 from ..core.solver import Solution
 from ..errors import Conflict
@@ -56,10 +57,30 @@ def find_conflicts(problem: Problem, solution: Solution) -> list[Finding]:
     if problem.zero_counts.any() and (found := _joint(problem, problem.blocks, goals, suspects)):
         # Negative weights could meet the targets, but a zero count allows its rows no weight at all.
         zeros = np.flatnonzero(problem.zero_counts).tolist()
-        message = f"{found.conflict.message} The zero for {listed([constraints.name(c) for c in zeros])} takes rows out."
+        message = (
+            f"{found.conflict.message} The zero for {listed([constraints.name(c) for c in zeros])} takes rows out."
+        )
         targets = (*found.conflict.targets, *map(problem.named, zeros))
         return [replace(found, conflict=Conflict("range", message, targets))]
     return []
+
+
+def unreachable_means(problem: Problem) -> list[Conflict]:
+    """Σ w (y − m) = 0 also holds if a level has no weight at all, but then it has no mean."""
+    constraints, options = problem.constraints, problem.options
+    if options.allows_negative_weights or not constraints.is_level_mean.any():
+        return []
+    signed, absolute, _, differing = problem.plain.profile
+    goals, one_sided = (
+        problem.goals,
+        (np.abs(signed) >= absolute * (1 - 1e-13)) & (differing == problem.respondents),
+    )
+    beyond = np.where(signed > 0, goals.upper[:, 0] <= 0, goals.lower[:, 0] >= 0)
+    columns = np.flatnonzero(constraints.is_level_mean & one_sided & beyond & ~problem.zero_counts[constraints.base])
+    return [
+        Conflict(*single_sentence(problem, column, bool(signed[column] < 0), 0, 1), (problem.named(column),))
+        for column in columns.tolist()
+    ]
 
 
 def _singles(problem: Problem, goals: Goals) -> list[Finding]:
@@ -76,9 +97,7 @@ def _singles(problem: Problem, goals: Goals) -> list[Finding]:
     findings = []
     for column in columns.tolist():
         too_much = bool(goals.lower[column, 0] > most[column])
-        kind, message = single_sentence(
-            problem, column, too_much, (most if too_much else least)[column], units[column]
-        )
+        kind, message = single_sentence(problem, column, too_much, (most if too_much else least)[column], units[column])
         own = [column, *[problem.constraints.base[column]] * bool(problem.centre[column])]
         conflict = Conflict(kind, message, tuple(map(problem.named, own)))
         findings.append(Finding(conflict, np.array([column]), np.array([1.0 if too_much else -1.0])))
@@ -86,7 +105,7 @@ def _singles(problem: Problem, goals: Goals) -> list[Finding]:
 
 
 def _units_covered(block: Block) -> Floats:
-    return block.matrix.mapped(lambda values: (values != 0).astype(float)).totals(np.sign(block.mass[:, 0]))
+    return block.matrix.mapped(is_filled).totals(np.sign(block.mass[:, 0]))
 
 
 def _joint(problem: Problem, blocks: Shards[Block], goals: Goals, suspects: Ints) -> Finding | None:
@@ -120,9 +139,7 @@ def _in_plain_columns(problem: Problem, proof: Proof, goals: Goals) -> tuple[Int
         # A margin with one level is the population under another name.
         for (only,) in (partition for partition in partitions if len(partition) == 1):
             if (
-                factors[
-                    size := problem.constraints.sizes.get(bool(problem.constraints.household[only]), only)
-                ]
+                factors[size := problem.constraints.sizes.get(bool(problem.constraints.household[only]), only)]
                 and size != only
             ):
                 factors[size], factors[only] = factors[size] + factors[only], 0

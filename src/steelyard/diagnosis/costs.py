@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from ..core.arrays import Floats, Ints, Sparse
+from ..core.arrays import Ints, Sparse, sum_by
 from ..core.blocks import ONE, Block, BlockRows
 from ..core.curvature import DenseCurvature
 from ..core.matrix import Matrix
@@ -73,16 +73,10 @@ def rank_costs(calibration: Calibration, top: int) -> list[Cost]:
             max(divergence - after[0], 0),
         )
         share = fall / divergence if divergence else 0
-        return Cost(
-            kind, name, constraints.variable[columns[0]], level, fall, share, after[1] - size, after[2]
-        )
+        return Cost(kind, name, constraints.variable[columns[0]], level, fall, share, after[1] - size, after[2])
 
-    costs = sorted(
-        filter(None, in_threads(cost, trials)), key=lambda c: (-round(c.effective_size, 2), c.name)
-    )
-    return [
-        c for kind in KINDS for c in [c for c in costs if c.kind == kind][: None if kind == "margin" else top]
-    ]
+    costs = sorted(filter(None, in_threads(cost, trials)), key=lambda c: (-round(c.effective_size, 2), c.name))
+    return [c for kind in KINDS for c in [c for c in costs if c.kind == kind][: None if kind == "margin" else top]]
 
 
 class _Freeing:
@@ -96,7 +90,7 @@ class _Freeing:
         self.group = self.siblings.group + 1
         self.family = np.bincount(self.group)[self.group]
         self.sizes = np.where(self.group > 0, np.nan_to_num(self.problem.totals), 0)
-        rest = np.bincount(self.group, self.sizes)[self.group] - self.sizes
+        rest = sum_by(self.group, self.sizes)[self.group] - self.sizes
         self.per_rest = np.divide(1, rest, out=np.zeros(len(rest)), where=rest > 1e-9 * self.sizes)
 
     def directions(self, columns: Ints) -> Sparse:
@@ -110,20 +104,14 @@ class _Freeing:
     def worth_trying(self, top: int) -> list[int]:
         problem, multipliers, goals = self.problem, self.calibration.multipliers, self.problem.goals
         constraints, typical = problem.constraints, goals.typical[:, 0]
-        pull = np.bincount(self.group, self.sizes * multipliers)[self.group] - self.sizes * multipliers
+        pull = sum_by(self.group, self.sizes * multipliers)[self.group] - self.sizes * multipliers
         score = np.where(problem.zero_counts, np.inf, np.abs(multipliers - pull * self.per_rest) * typical)
         mass = goals.squares[:, 0] / typical**2
         weight = np.maximum(mass, self.sizes)
         # Freeing one of two siblings frees the other, so only the one that is pushed up is listed.
-        mirrored = (
-            (self.family == 2)
-            & (self.group > 0)
-            & (multipliers < pull * self.per_rest)
-        )
+        mirrored = (self.family == 2) & (self.group > 0) & (multipliers < pull * self.per_rest)
         columns = np.flatnonzero(self.stated & (~mirrored | problem.zero_counts))
-        columns = np.unique(
-            [columns[np.argsort(-rough[columns])[:SCREENED]] for rough in (score, score**2 * weight)]
-        )
+        columns = np.unique([columns[np.argsort(-rough[columns])[:SCREENED]] for rough in (score, score**2 * weight)])
         if not len(columns):
             return []
 
@@ -135,7 +123,7 @@ class _Freeing:
         columns, gain = columns[movable], (score[columns] ** 2 * stiffness)[movable]
         # Thin levels cost little divergence, but much effective size.
         heaviness = gain * weight[columns] / np.maximum(problem.respondents[columns], 1)
-        return np.unique([columns[np.argsort(-measure)[:top]] for measure in (gain, heaviness)]).tolist()
+        return sorted({int(column) for measure in (gain, heaviness) for column in columns[np.argsort(-measure)[:top]]})
 
     def refit(self, columns: Ints, whole_margin: bool) -> tuple[float, float, float] | None:
         calibration, problem, constraints = self.calibration, self.problem, self.problem.constraints
@@ -153,9 +141,7 @@ class _Freeing:
 
         # Targets that gave way are held to what they achieved.
         held = (calibration.gave_way & active)[:, None]
-        lower, upper = (
-            np.where(held, calibration.totals[:, None], end) for end in (goals.lower, goals.upper)
-        )
+        lower, upper = (np.where(held, calibration.totals[:, None], end) for end in (goals.lower, goals.upper))
         if len(shifted):
             # Each freedom is one more row, so heavy and so unbounded that it moves the totals at no cost.
             lines, mass = self.directions(shifted), 1e4 * goals.scale[shifted]
@@ -168,7 +154,9 @@ class _Freeing:
             first, curvature = (start[:, None], shared) if warm else (changed.start(), None)
             if (solution := solve(BlockRows(rows), goals, first, curvature)).met:
                 pairs = changed.centred.parts.zip(changed.blocks)
-                return _measures(changed, pairs.map(weigh, solution.multipliers, changed.design_factor, changed.options))
+                return _measures(
+                    changed, pairs.map(weigh, solution.multipliers, changed.design_factor, changed.options)
+                )
         return None
 
 
@@ -178,7 +166,7 @@ def _measures(problem: Problem, weighed: Shards[Weighed]) -> tuple[float, float,
     def sums(pair: tuple[Weighed, Block]) -> list[float]:
         (weighed, block), weights = pair, pair[0].weights[:, 0]
         ratios = weighed.ratios
-        return [block.divergence(ratios), block.mass.sum(), weights.sum(), weights @ weights, ratios.max()]
+        return [block.divergence(ratios), block.mass.sum(), weights.sum(), float(weights @ weights), ratios.max()]
 
     found = np.array(weighed.zip(problem.open_blocks).gather(sums))
     divergence, mass, total, squares = found[:, :4].sum(axis=0)

@@ -10,7 +10,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from ..core.arrays import Floats
 from ..core.clock import OutOfTimeError
 from ..fitting.attempts import Calibration, attempt
-from ..problem.posing import Problem, limit_faults
+from ..problem.posing import Problem
 
 Pair = tuple[float, float]
 DIGITS = 3
@@ -39,7 +39,7 @@ class LimitSearch:
         """The range that the ratios or weights take under these limits, or None if they do not work."""
         if limits not in self._used:
             problem, found = self.problem.with_options(**{self.option: limits}), None
-            if limits[0] <= limits[1] and not limit_faults(problem):
+            if limits[0] <= limits[1] and not problem.limit_faults():
                 result = attempt(problem, self._start, patience=12)
                 if isinstance(result, Calibration):
                     spread = result.spread
@@ -70,9 +70,7 @@ class LimitSearch:
             failing, working = 0.0, 1.0
             for _ in range(16):
                 middle = (failing + working) / 2
-                limits = only_moving(
-                    outward(*(_between(a, b, middle) for a, b in zip(tight, far, strict=True)))
-                )
+                limits = only_moving(outward(*(_between(a, b, middle) for a, b in zip(tight, far, strict=True))))
                 limits = max(limits[0], far[0]), min(limits[1], far[1])
                 if self.used(limits):
                     best, working = limits, middle
@@ -114,9 +112,7 @@ def feasible_limits(problem: Problem) -> tuple[float | None, float | None, Pair 
         lower = search.narrowest((2 * most, math.inf), (0.0, math.inf))
         if upper and lower:
             tight = lower[0], upper[1]
-            both = (
-                tight if search.used(tight) else search.tightest_pair(tight, (min(least, lower[0]), math.inf))
-            )
+            both = tight if search.used(tight) else search.tightest_pair(tight, (min(least, lower[0]), math.inf))
             return upper[1], lower[0], both
     return None, None, None
 

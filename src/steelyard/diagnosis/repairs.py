@@ -15,7 +15,7 @@ from ..phrases import apart, counted, listed, number
 from ..problem.constraints import Role
 from ..problem.job import Job
 from ..problem.options import UNLIMITED, as_pair
-from ..problem.posing import Problem, limit_faults
+from ..problem.posing import Problem
 from ..tables.bands import parse_band
 from .conflicts import Finding, find_conflicts
 from .limits import LimitSearch
@@ -44,7 +44,7 @@ def _rescaled(job: Job, problem: Problem, findings: list[Finding]) -> Iterator[R
     if abs(math.log(population / design)) > 0.02:
         rescale = "both" if options.rescale else "design"
         changed = job.with_options(rescale=rescale).problem()
-        if not limit_faults(changed) and isinstance(attempt(changed), Calibration):
+        if not changed.limit_faults() and isinstance(attempt(changed), Calibration):
             message = (
                 f"Set rescale to '{rescale}'. The design weights add up to {number(design)} and the population is "
                 f"{number(population)}, so the bounds are spent on that gap."
@@ -60,7 +60,7 @@ def _widened(job: Job, problem: Problem, findings: list[Finding]) -> Iterator[Re
             for limits in LimitSearch(problem, option).widened():
                 lower, upper = ("none" if x is None else number(x, 8) for x in as_pair(limits))
                 message = f"Widen {option} to {lower} and {upper}."
-                yield Repair(option, message, {option: as_pair(limits)})  # type: ignore[arg-type]
+                yield Repair(option, message, {option: as_pair(limits)})
 
 
 def _relaxed(job: Job, problem: Problem, findings: list[Finding]) -> Iterator[Repair]:
@@ -74,13 +74,11 @@ def _relaxed(job: Job, problem: Problem, findings: list[Finding]) -> Iterator[Re
     changes = tuple((result.problem.named(column), float(result.after[column])) for column in changed)
     # Only the margins at fault are named, so that the message blames no others.
     at_fault = {target.variable for finding in findings for target in finding.conflict.targets}
-    named = [
-        "{} from {} to {}".format(t.name, *apart(t.wanted, to)) for t, to in changes if t.variable in at_fault
-    ][:3]
+    named = ["{} from {} to {}".format(t.name, *apart(t.wanted, to)) for t, to in changes if t.variable in at_fault][:3]
     others = [counted(len(changes) - len(named), "other target")] * (len(changes) > len(named))
     yield Repair(
         "relax",
-        f"Set relax, for the least change to the targets: {listed(named + others)}.",
+        f"Set relax, for the least change to the targets: {'; '.join(named + others)}.",
         {"relax": True},
         changes,
     )
@@ -134,6 +132,6 @@ def _pair_to_merge(problem: Problem, finding: Finding, siblings: np.ndarray) -> 
 
     def strain(other: int) -> float:
         pair = [own, other]
-        return abs(problem.totals[pair].sum() / max(problem.before[pair].sum(), 1e-300) - problem.growth)
+        return abs(float(problem.totals[pair].sum() / max(problem.before[pair].sum(), 1e-300)) - problem.growth)
 
     return own, min(others, key=strain)

@@ -16,6 +16,10 @@ from ..targets.table import MEAN, TOTAL
 
 Kind = Literal["empty", "bounds", "range", "inconsistent"]
 MOST_TERMS = 12
+WHY = {
+    "inconsistent": "In the sample one is a fixed combination of the others, and the targets disagree with that.",
+    "range": "No weighting gives this combination: it lies outside the convex hull of the respondents' values.",
+}
 
 
 def limits_text(options: Options) -> str:
@@ -37,9 +41,7 @@ def unit_noun(problem: Problem) -> str:
     return "household" if problem.options.household else "row"
 
 
-def single_sentence(
-    problem: Problem, column: int, too_much: bool, reach: float, units: float
-) -> tuple[Kind, str]:
+def single_sentence(problem: Problem, column: int, too_much: bool, reach: float, units: float) -> tuple[Kind, str]:
     """`reach` is the nearest that the column's centred total can come to its target."""
     constraints, options = problem.constraints, problem.options
     name, wanted = constraints.name(column), problem.wanted[column]
@@ -90,32 +92,19 @@ def single_sentence(
     )
 
 
-def joint_sentence(
-    problem: Problem, kind: Kind, columns: Ints, factors: Floats, reach: float, units: int
-) -> str:
+def joint_sentence(problem: Problem, kind: Kind, columns: Ints, factors: Floats, reach: float, units: int) -> str:
     """Σ factor x total is asked to be more than `reach`, the most that any weights can make it."""
     constraints = problem.constraints
     counts = constraints.is_count[columns]
-    if (
-        len(columns) == 2
-        and counts.sum() == 1
-        and constraints.base[columns[~counts][0]] == columns[counts][0]
-    ):
-        sentence = _mean_sentence(
-            problem, kind, columns[~counts][0], factors[~counts][0], factors[counts][0], reach
-        )
+    if len(columns) == 2 and counts.sum() == 1 and constraints.base[columns[~counts][0]] == columns[counts][0]:
+        sentence = _mean_sentence(problem, kind, columns[~counts][0], factors[~counts][0], factors[counts][0], reach)
     elif counts.all():
         sentence = _counts_sentence(
             problem, kind, columns, factors / np.abs(factors).min(), reach / np.abs(factors).min()
         )
     else:
-        why = {
-            "inconsistent": "In the sample one of them is a fixed combination of the others, and the targets disagree with it.",
-            "range": "No weighting of the respondents gives this combination: it lies outside the convex hull of their values.",
-        }.get(kind, f"No weights within {limits_text(problem.options)} give this combination.")
-        sentence = (
-            f"The targets for {listed([_target(problem, c) for c in columns], MOST_TERMS)} conflict. {why}"
-        )
+        why = WHY.get(kind, f"No weights within {limits_text(problem.options)} give this combination.")
+        sentence = f"The targets for {listed([_target(problem, c) for c in columns], MOST_TERMS)} conflict. {why}"
     stated = int((constraints.active & (constraints.role == Role.STATED)).sum())
     if stated > units:
         noun = unit_noun(problem)
@@ -132,18 +121,15 @@ def _target(problem: Problem, column: int, as_total: bool = False) -> str:
     return f"{constraints.name(column)} ({number(value, 7)}{unit}{band})"
 
 
-def _mean_sentence(
-    problem: Problem, kind: Kind, column: int, own: float, of_count: float, reach: float
-) -> str:
+def _mean_sentence(problem: Problem, kind: Kind, column: int, own: float, of_count: float, reach: float) -> str:
     constraints = problem.constraints
     base, name = constraints.base[column], constraints.name(column).removeprefix("mean ")
     count = problem.totals[base]
     asked, given = apart(problem.totals[column] / count, (reach / count - of_count) / own)
-    start = (
-        f"The target for {name} asks for a mean of {asked} over {_target(problem, base, as_total=True)}, but"
-    )
+    start = f"The target for {name} asks for a mean of {asked} over {_target(problem, base, as_total=True)}, but"
     if kind == "bounds":
-        return f"{start} within {limits_text(problem.options)} the mean can be at {'most' if own > 0 else 'least'} {given}."
+        limits = limits_text(problem.options)
+        return f"{start} within {limits} the mean can be at {'most' if own > 0 else 'least'} {given}."
     if kind == "inconsistent":
         return f"{start} it is {given} for every {unit_noun(problem)}."
     return f"{start} the {'largest' if own > 0 else 'smallest'} value of any {unit_noun(problem)} is {given}."
@@ -155,8 +141,7 @@ def _counts_sentence(problem: Problem, kind: Kind, columns: Ints, factors: Float
 
     def side(chosen: np.ndarray) -> str:
         terms = [
-            f"{number(abs(factor), 3)} × " * bool(abs(abs(factor) - 1) > 1e-6)
-            + _target(problem, column, as_total=True)
+            f"{number(abs(factor), 3)} × " * bool(abs(abs(factor) - 1) > 1e-6) + _target(problem, column, as_total=True)
             for column, factor in zip(columns[chosen], factors[chosen], strict=True)
         ]
         more = [f"{len(terms) - MOST_TERMS:,} more"] * (len(terms) > MOST_TERMS)
@@ -168,7 +153,10 @@ def _counts_sentence(problem: Problem, kind: Kind, columns: Ints, factors: Float
         asked[factors > 0].sum() - asked[factors < 0].sum(),
     )
     if kind == "inconsistent":
-        return f"In the sample, {larger} counts the same respondents as {smaller}, yet the targets differ by {number(gap)}."
+        return (
+            f"In the sample, {larger} counts the same respondents as {smaller}, "
+            f"yet the targets differ by {number(gap)}."
+        )
     if kind == "range":
         return (
             f"In the sample, everyone counted in {larger} is also counted in {smaller}, "

@@ -16,9 +16,7 @@ class Siblings:
     """
 
     def __init__(self, constraints: Constraints) -> None:
-        columns = np.flatnonzero(
-            constraints.is_count & constraints.active & (constraints.role == Role.STATED)
-        )
+        columns = np.flatnonzero(constraints.is_count & constraints.active & (constraints.role == Role.STATED))
         margins = {(constraints.margin[column], constraints.variable[column]) for column in columns}
         uses = Counter(part for _, name in margins for part in name.split(":"))
         self.group = np.full(len(constraints), -1)
@@ -31,11 +29,7 @@ class Siblings:
             names, level = constraints.variable[column].split(":"), str(constraints.level[column])
             parts = level.split("|")[0].split(":")
             varying = min(reversed(range(len(names))), key=lambda place: uses[names[place]])
-            held = [
-                p
-                for p, name in enumerate(names)
-                if p != varying and uses[name] > 1 and len(parts) == len(names)
-            ]
+            held = [p for p, name in enumerate(names) if p != varying and uses[name] > 1 and len(parts) == len(names)]
             margin = int(constraints.margin[column])
             key = (margin, constraints.base[column], *(parts[place] for place in held))
             self.group[column] = labels.setdefault(key, len(labels))

@@ -16,8 +16,8 @@ from ..errors import Conflict, ConvergenceError, InfeasibleError, InputError, Re
 from ..fitting.attempts import PATIENT, Calibration, Failure, at_edge, attempt, rebased, relax
 from ..phrases import listed
 from ..problem.job import Job
-from ..problem.posing import Problem, limit_faults
-from .conflicts import Finding, edge_conflict, find_conflicts
+from ..problem.posing import Problem
+from .conflicts import Finding, edge_conflict, find_conflicts, unreachable_means
 from .repairs import find_repairs
 from .sentences import limits_text
 
@@ -30,15 +30,13 @@ def patience_for(problem: Problem) -> float:
     return 2.3 + 21 * min(problem.sample.rows / 1e6, 10)
 
 
-def settle(
-    job: Job, problem: Problem, with_repairs: bool = True
-) -> Calibration:
-    if faults := limit_faults(problem):
+def settle(job: Job, problem: Problem, with_repairs: bool = True) -> Calibration:
+    if faults := problem.limit_faults():
         if faults[0].kind == "limits":
-            raise InfeasibleError(
-                [Conflict("bounds", faults[0].message, ())], headline="The limits cannot be kept."
-            )
+            raise InfeasibleError([Conflict("bounds", faults[0].message, ())], headline="The limits cannot be kept.")
         raise InputError(*faults)
+    if conflicts := unreachable_means(problem):
+        raise InfeasibleError(conflicts)
     begun, result = time.monotonic(), attempt(problem)
     if isinstance(result, Failure) and problem.options.relax:
         result = relax(problem)
@@ -86,12 +84,8 @@ def _try_harder(failure: Failure) -> Calibration | Failure:
     """No conflict exists, so the targets are either on the edge or hard to reach."""
     problem = failure.problem
     if problem.options.method != "linear":
-        nearest = solve(
-            BlockRows(problem.blocks.map(closed)), problem.goals, 0 * problem.start(), patience=PATIENT
-        )
-        if nearest.met and (
-            edge := find_edge(problem.blocks, problem.goals, nearest, problem.growth, closed_up=True)
-        ):
+        nearest = solve(BlockRows(problem.blocks.map(closed)), problem.goals, 0 * problem.start(), patience=PATIENT)
+        if nearest.met and (edge := find_edge(problem.blocks, problem.goals, nearest, problem.growth, closed_up=True)):
             return at_edge(problem, failure.solution, edge)
     result = attempt(problem, patience=PATIENT)
     return rebased(result) if isinstance(result, Failure) and not result.edge else result
@@ -118,22 +112,22 @@ def _entropy_works(problem: Problem) -> bool:
 def _edge_error(failure: Failure) -> SteelyardError:
     assert failure.edge
     repair = Repair("method", "Use the entropy method.", {"method": "entropy"})
-    return InfeasibleError(
-        [edge_conflict(failure.problem, failure.edge)], [repair] * _entropy_works(failure.problem)
-    )
+    return InfeasibleError([edge_conflict(failure.problem, failure.edge)], [repair] * _entropy_works(failure.problem))
 
 
 def _gave_up(failure: Failure) -> SteelyardError:
     problem, solution = failure.problem, failure.solution
     goals = problem.goals
     with np.errstate(invalid="ignore"):
-        misses = np.nan_to_num(
-            np.abs(solution.totals - solution.totals.clip(goals.lower, goals.upper)) / goals.scale
-        )[:, 0]
+        misses = np.nan_to_num(goals.outside(solution.totals) / goals.scale)[:, 0]
     worst = [problem.named(column) for column in np.argsort(-misses)[:3].tolist() if misses[column]]
     advice = "Widen the limits, merge thin levels or set relax."
     if _entropy_works(problem):
-        advice = f"The {problem.options.method} method loses precision at such extreme ratios. The entropy method works."
+        advice = (
+            f"The {problem.options.method} method loses precision at such extreme ratios. The entropy method works."
+        )
     where = f" The largest miss is {misses.max():.1e} of the target for {worst[0].name}." if worst else ""
-    message = f"The solver gave up after {solution.iterations} iterations, without proof that the targets cannot be met."
+    message = (
+        f"The solver gave up after {solution.iterations} iterations, without proof that the targets cannot be met."
+    )
     return ConvergenceError(f"{message}{where} {advice}", worst)

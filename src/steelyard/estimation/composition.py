@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ..core.arrays import Floats
+from ..core.arrays import Floats, sum_by
 from ..core.distances import x_log_y
 from ..errors import InputError
 from .units import Units
@@ -34,13 +34,13 @@ def decompose(units: Units, by: Sequence[str]) -> CrossEntropy:
     units.refuse_missing(":".join(by), live & (codes < 0), "Every row must be in a group.")
     present, group = np.unique(codes[live], return_inverse=True)
     after, before = (weights[live] / weights.sum() for weights in (units.weights, units.design))
-    group_after, group_before = np.bincount(group, after), np.bincount(group, before)
+    group_after, group_before = sum_by(group, after), sum_by(group, before)
 
     def terms(p: Floats, q: Floats) -> Floats:
         return x_log_y(p, p / q)
 
     conditional = after / np.where(group_after > 0, group_after, 1)[group]
-    own = np.bincount(group, terms(conditional, before / group_before[group]))
+    own = sum_by(group, terms(conditional, before / group_before[group]))
     groups = pl.DataFrame(
         {
             "group": [labels[code] for code in present],

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..core.arrays import Floats, Ints
-from ..errors import InputError
-from ..phrases import did_you_mean, listed, quoted
+from ..errors import InputError, refuse_unknown
+from ..phrases import listed, quoted
 from .units import Units
 
 VARIANCES = ("linearised", "jackknife", "bootstrap", "brr", "successive")
@@ -34,9 +34,7 @@ class Sampling:
 
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> Sampling:
-        known = [field.name for field in fields(cls)]
-        if unknown := [name for name in keywords if name not in known]:
-            raise InputError(f"There is no option {unknown[0]!r}.{did_you_mean(unknown[0], known)}")
+        refuse_unknown(keywords, cls)
         return cls(**{name: value for name, value in keywords.items() if value is not None})
 
     def __post_init__(self) -> None:
@@ -80,7 +78,7 @@ class Design:
 
     @property
     def is_lonely(self) -> np.ndarray:
-        return (self.counts == 1) & (self.unsampled > 0)
+        return np.asarray((self.counts == 1) & (self.unsampled > 0))
 
     @property
     def inflation(self) -> float:
@@ -97,24 +95,18 @@ def read_design(units: Units, sampling: Sampling) -> Design:
     strata, stratum_names = (
         per_unit(sampling.strata, "the strata") if sampling.strata else (np.zeros(len(units), int), [""])
     )
-    own, labels = (
-        per_unit(sampling.cluster, "the clusters") if sampling.cluster else (np.arange(len(units)), None)
-    )
+    own, labels = per_unit(sampling.cluster, "the clusters") if sampling.cluster else (np.arange(len(units)), None)
     keys, cluster = np.unique(strata * (own.max() + 1) + own, return_inverse=True)
     stratum, within = np.divmod(keys, own.max() + 1)
     counts = np.bincount(stratum)
     unsampled = (
-        1 - _fractions(units, sampling.fpc, strata, counts, stratum_names)
-        if sampling.fpc
-        else np.ones(len(counts))
+        1 - _fractions(units, sampling.fpc, strata, counts, stratum_names) if sampling.fpc else np.ones(len(counts))
     )
     cluster_names = labels and [labels[code] for code in within.tolist()]
     design = Design(cluster, stratum, counts, unsampled, stratum_names, cluster_names, sampling.lonely)
 
     if design.degrees_of_freedom < 1:
-        raise InputError(
-            "Standard errors need a stratum with at least two clusters. Check `strata` and `cluster`."
-        )
+        raise InputError("Standard errors need a stratum with at least two clusters. Check `strata` and `cluster`.")
     if design.is_lonely.any() and not sampling.lonely:
         names = listed([stratum_names[code] for code in np.flatnonzero(design.is_lonely)])
         raise InputError(
@@ -126,22 +118,16 @@ def read_design(units: Units, sampling: Sampling) -> Design:
 
 def _fractions(units: Units, name: str, strata: Ints, counts: Ints, names: list[str]) -> Floats:
     values = units.numbers(name, "the finite population correction")
-    units.refuse_missing(
-        name, np.isnan(values), "Give every row the number of clusters in its stratum's population."
-    )
+    units.refuse_missing(name, np.isnan(values), "Give every row the number of clusters in its stratum's population.")
     sizes = np.empty(len(counts))
     sizes[strata[units.of_row]] = values
     if len(varying := np.unique(strata[units.of_row][values != sizes[strata[units.of_row]]])):
         where = f"the stratum {listed([names[code] for code in varying])}" if names[0] else "the sample"
-        raise InputError(
-            f"{name!r} varies within {where}. It is the number of clusters in the stratum's population."
-        )
+        raise InputError(f"{name!r} varies within {where}. It is the number of clusters in the stratum's population.")
     # As in R survey, numbers that are all at most 1 are sampling fractions.
     if 0 <= sizes.min() <= sizes.max() <= 1:
         return sizes
     if len(short := np.flatnonzero(sizes < counts)):
         where = f"the stratum {listed([names[code] for code in short])}" if names[0] else "the sample"
-        raise InputError(
-            f"{name!r} is less than the number of clusters sampled in {where}. Check `fpc` and `cluster`."
-        )
+        raise InputError(f"{name!r} is less than the number of clusters sampled in {where}. Check `fpc` and `cluster`.")
     return np.asarray(counts / sizes)

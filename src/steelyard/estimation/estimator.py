@@ -38,26 +38,18 @@ class Estimator:
         self.units, self.explained = units, Explained(units)
         self.errors = Linearised(units, errors, self.explained) if isinstance(errors, Design) else errors
         self.target_error = self.explained.target_error(covariance)
-        if self.target_error and (
-            units.problem.constraints.tolerance.any() or units.calibration.gave_way.any()
-        ):
+        if self.target_error and (units.problem.constraints.tolerance.any() or units.calibration.gave_way.any()):
             raise InputError("Errors in the targets cannot be carried through soft targets. Make them hard.")
         self.t = float(stdtrit(errors.degrees_of_freedom, (1 + confidence) / 2))
         self.normal = float(ndtri((1 + confidence) / 2))
         self.likelihood = LikelihoodIntervals(units) if interval == "likelihood" else None
 
-    def table(
-        self, asked: Mapping[str, Any], by: Sequence[str], unit: str, skip_missing: bool
-    ) -> pl.DataFrame:
+    def table(self, asked: Mapping[str, Any], by: Sequence[str], unit: str, skip_missing: bool) -> pl.DataFrame:
         asked = {statistic: names for statistic, names in asked.items() if names is not None and len(names)}
         if not asked:
-            raise InputError(
-                "Ask for a statistic: a total, mean, proportion, ratio, median, quantile or distribution."
-            )
+            raise InputError("Ask for a statistic: a total, mean, proportion, ratio, median, quantile or distribution.")
         if self.likelihood and asked.keys() - {"mean", "proportion", "distribution"}:
-            raise InputError(
-                "Likelihood ratio intervals are for means and proportions. Ask for the others apart."
-            )
+            raise InputError("Likelihood ratio intervals are for means and proportions. Ask for the others apart.")
         outcomes = Outcomes(self.units, by, unit, skip_missing)
         quotients = (q for statistic, names in asked.items() for q in outcomes.quotients(statistic, names))
         domains = pl.Series("domain", outcomes.domains if by else [None], pl.String)
@@ -91,7 +83,8 @@ class Estimator:
 
         estimates = quotient.estimates
         se = np.where(np.isnan(estimates), np.nan, np.sqrt(variance))
-        lower, upper = estimates - self.t * se, estimates + self.t * se
+        lower: Floats = estimates - self.t * se
+        upper: Floats = estimates + self.t * se
         if quotient.distribution and quotient.quantiles is not None:
             # Woodruff: the interval for the share at or below the quantile, mapped back.
             lower, upper = quotient.distribution.quantiles(lower), quotient.distribution.quantiles(upper)
@@ -120,25 +113,20 @@ class Estimator:
             and np.count_nonzero(units.design) < len(units.design)
             and weights[units.design == 0].any()
         ):
-            raise InputError(
-                "Some rows have replicate weights but no design weight. Correct one or the other."
-            )
+            raise InputError("Some rows have replicate weights but no design weight. Correct one or the other.")
 
         def sums(values: Floats) -> Floats:
             shape = scope.domain_count, len(units.design)
             if not of_households:
                 return np.asarray(sparse.csr_array((values, (scope.domain, scope.rows)), shape) @ weights)
             # A household's weight changes as the sum of its members' does.
-            members = sparse.csr_array(
-                (np.ones(len(units.of_row)), (units.of_row, np.arange(len(units.of_row))))
-            )
+            members = sparse.csr_array((np.ones(len(units.of_row)), (units.of_row, np.arange(len(units.of_row)))))
             share = values * scope.design / np.maximum((members @ units.design)[scope.unit], 1e-300)
             return np.asarray(
-                sparse.csr_array((share, (scope.domain, scope.unit)), (shape[0], len(units)))
-                @ members
-                @ weights
+                sparse.csr_array((share, (scope.domain, scope.unit)), (shape[0], len(units))) @ members @ weights
             )
 
+        assert replicates.coefficients is not None
         with np.errstate(all="ignore"):
             # A domain that some replicate leaves empty gets no standard error.
             estimates = sums(quotient.y) / (1 if quotient.z is None else sums(quotient.z))

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..core.arrays import Floats
+from ..core.arrays import Floats, sum_by
 from ..core.blocks import ONE, Block, BlockRows
 from ..core.goals import Goals
 from ..core.shards import Shards
@@ -48,7 +48,7 @@ class LikelihoodIntervals:
         units, scope = self.units, quotient.scope
         inside = scope.domain == domain
         y, count, linear = (
-            np.bincount(scope.unit[inside], (scope.design * values)[inside], len(units))
+            sum_by(scope.unit[inside], (scope.design * values)[inside], len(units))
             for values in (quotient.y, 1.0, quotient.linear)
         )
         per_mass = np.divide(1, units.mass, out=np.zeros(len(units)), where=units.scale > 0)
@@ -68,14 +68,10 @@ class LikelihoodIntervals:
                 replace(block, matrix=block.matrix.with_column(own))
                 for block, own in zip(self.blocks, np.split(column, self.ends), strict=True)
             ]
-            solution = solve(
-                BlockRows(Shards(blocks)), _with_zero_target(self.goals, column, units.mass), start
-            )
+            solution = solve(BlockRows(Shards(blocks)), _with_zero_target(self.goals, column, units.mass), start)
             if not solution.met:
                 return np.inf
-            return float(
-                np.sqrt(max(stretch * (self._divergence(blocks, solution.multipliers) - self.divergence), 0))
-            )
+            return float(np.sqrt(max(stretch * (self._divergence(blocks, solution.multipliers) - self.divergence), 0)))
 
         def limit(side: int) -> float:
             # The root of the statistic is nearly linear in θ, so interpolation needs few fits.
@@ -100,7 +96,7 @@ class LikelihoodIntervals:
 
 
 def _with_zero_target(goals: Goals, column: Floats, mass: Floats) -> Goals:
-    absolute, squares = max(mass @ np.abs(column), 1e-300), max(mass @ column**2, 1e-300)
+    absolute, squares = max(float(mass @ np.abs(column)), 1e-300), max(float(mass @ column**2), 1e-300)
     own = (
         (goals.lower, 0),
         (goals.upper, 0),

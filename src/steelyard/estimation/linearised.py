@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from ..core.arrays import Floats, Ints, Sparse
+from ..core.arrays import Floats, Ints, Sparse, sum_by
 from ..core.matrix import row_range, scale_rows
 from ..core.regression import Regression
 from ..core.shards import in_threads
@@ -70,9 +70,7 @@ class Explained:
         if covariance is None:
             rows = np.flatnonzero(targets.se)
             if (targets.measure[rows] == SHARE).any():
-                raise InputError(
-                    "Standard errors alone do not describe shares. Give a target_covariance matrix."
-                )
+                raise InputError("Standard errors alone do not describe shares. Give a target_covariance matrix.")
             covariance = np.diag(targets.se[rows] ** 2)
         else:
             rows = np.flatnonzero(_checked(covariance, len(targets)).diagonal())
@@ -91,9 +89,7 @@ class Explained:
         idle = derivatives.T @ (probe - self.regression.shortest(probe))
         whole = covariance.diagonal() @ (np.abs(derivatives.T) @ np.abs(probe)) ** 2
         if (np.einsum("ik,ij,jk->k", idle, covariance, idle) > 1e-8 * whole).any():
-            names = listed(
-                [constraints.name(row) for row in rows[np.argsort(-np.abs(idle[:, 0]))[:4]].tolist()]
-            )
+            names = listed([constraints.name(row) for row in rows[np.argsort(-np.abs(idle[:, 0]))[:4]].tolist()])
             raise InputError(
                 f"Some targets that are estimates, such as {names}, are fixed by other targets, so their errors "
                 "cannot be independent. Give a target_covariance matrix that respects this, at full precision."
@@ -118,10 +114,7 @@ class Linearised:
 
     def __init__(self, units: Units, design: Design, explained: Explained) -> None:
         problem = units.problem
-        if (
-            problem.constraints.tolerance[problem.constraints.active].any()
-            or units.calibration.gave_way.any()
-        ):
+        if problem.constraints.tolerance[problem.constraints.active].any() or units.calibration.gave_way.any():
             raise InputError(
                 "Linearised standard errors do not hold for soft targets, since which of them bind changes from "
                 "sample to sample. Set variance to 'bootstrap', which calibrates each replicate the same way."
@@ -134,9 +127,7 @@ class Linearised:
         adjusted = design.is_lonely & (design.lonely == "adjust")
         self.means = sparse.csr_array((1 / design.counts[design.stratum], (design.stratum, clusters)))
         self.adjusted = np.flatnonzero(adjusted)
-        factors = np.where(
-            adjusted, 1, design.counts / np.maximum(design.counts - 1, 1) * (design.counts > 1)
-        )
+        factors = np.where(adjusted, 1, design.counts / np.maximum(design.counts - 1, 1) * (design.counts > 1))
         self.factors = (design.inflation * design.unsampled * factors)[design.stratum]
 
     @cached_property
@@ -156,13 +147,16 @@ class Linearised:
             coefficients = np.vstack([coefficients, -derivatives.T @ coefficients])
         if self._by_cluster is None or self._by_cluster[0] is not scope:
             cluster = self.design.cluster[scope.unit]
-            starts = np.append(0, np.bincount(cluster, minlength=len(self.factors)).cumsum())
-            cells = self.design.stratum[cluster] * scope.domain_count + scope.domain
-            self._by_cluster = scope, cluster.argsort(kind="stable"), starts, cells
+            self._by_cluster = (
+                scope,
+                cluster.argsort(kind="stable"),
+                np.append(0, np.bincount(cluster, minlength=len(self.factors)).cumsum()),
+                self.design.stratum[cluster] * scope.domain_count + scope.domain,
+            )
         _, order, starts, cells = self._by_cluster
         values, counts = scope.design * self.units.ratios[scope.unit] * linear, self.design.counts
         own = sparse.csr_array((values[order], scope.domain[order], starts), (len(self.factors), scope.domain_count))
-        centres = np.bincount(cells, values, len(counts) * scope.domain_count).reshape(len(counts), -1) / counts[:, None]
+        centres = sum_by(cells, values, len(counts) * scope.domain_count).reshape(len(counts), -1) / counts[:, None]
         centres -= self._mean_totals @ coefficients
         centres[self.adjusted] = self.design.counts @ centres / len(self.factors)
 
@@ -175,7 +169,7 @@ class Linearised:
             residuals -= row_range(own, start, stop).toarray()
             return np.asarray(self.factors[start:stop] @ np.square(residuals, out=residuals))
 
-        return np.sum(in_threads(part, range(0, len(self.factors), step)), axis=0)
+        return np.asarray(np.sum(in_threads(part, range(0, len(self.factors), step)), axis=0))
 
     @cached_property
     def _mean_totals(self) -> Sparse:

@@ -22,9 +22,9 @@ from ..fitting.weights import check, nearness_to_edge, weigh
 from ..phrases import counted, number
 from ..problem.constraints import Note
 from ..problem.job import Job
+from ..problem.limiting import make_block, without_rows_of
 from ..problem.options import UNLIMITED
 from ..problem.parts import Part
-from ..problem.posing import make_block, without_rows_of
 from ..progress import spread_over
 from .schemes import Scheme
 
@@ -50,17 +50,13 @@ class Replicates:
     degrees_of_freedom: int | None = None
 
 
-def calibrate_replicates(
-    job: Job, full: Calibration, scheme: Scheme, widen: bool, pool: Shards[Any]
-) -> Replicates:
+def calibrate_replicates(job: Job, full: Calibration, scheme: Scheme, widen: bool, pool: Shards[Any]) -> Replicates:
     problem, count = full.problem, len(scheme.names)
     size = max(1, min(BATCH_WEIGHTS // job.sample.rows, 4_000_000 // len(problem.constraints) ** 2, 256))
     batches = [range(start, min(start + size, count)) for start in range(0, count, size)]
     weights, failed = np.empty((count, job.sample.rows)), list[int]()
     shared = _Batches(full, scheme)
-    for batch, (own, fine) in zip(
-        batches, spread_over(pool, "Replicates", _solve_batch, batches, shared), strict=True
-    ):
+    for batch, (own, fine) in zip(batches, spread_over(pool, "Replicates", _solve_batch, batches, shared), strict=True):
         weights[batch.start : batch.stop] = own
         failed += [batch.start + int(index) for index in np.flatnonzero(~fine)]
 
@@ -85,9 +81,7 @@ class _Batches:
     def __init__(self, full: Calibration, scheme: Scheme) -> None:
         self.problem, self.scheme, self.start = full.problem, scheme, full.multipliers[:, None]
         self.is_plain = not full.on_edge and not full.problem.relaxed
-        self.curvature: Curvature = full.problem.rows.curvature(
-            self.start, ONE, 1e-14 * full.problem.goals.squares
-        )
+        self.curvature: Curvature = full.problem.rows.curvature(self.start, ONE, 1e-14 * full.problem.goals.squares)
 
 
 def _unit_factors(part: Part, designs: Floats) -> tuple[Floats, Bools]:
@@ -97,7 +91,7 @@ def _unit_factors(part: Part, designs: Floats) -> tuple[Floats, Bools]:
         return designs / np.where(own > 0, own, 1), ~designs[own[:, 0] == 0].any(axis=0)
     members = chunk.members_design[:, None]
     factors = (chunk.by_household(np.ones(len(own))) @ designs) / np.where(members > 0, members, 1)
-    return factors, (np.abs(own * chunk.to_members(factors) - designs) <= 1e-13 * designs).all(axis=0)
+    return factors, np.all(np.abs(own * chunk.to_members(factors) - designs) <= 1e-13 * designs, axis=0)
 
 
 def _solve_batch(batch: range, shared: _Batches) -> tuple[Floats, Bools]:
@@ -125,25 +119,15 @@ def _solve_batch(batch: range, shared: _Batches) -> tuple[Floats, Bools]:
     if problem.zero_counts.any():
         blocks = blocks.map(without_rows_of, problem.zero_counts)
     with np.errstate(all="ignore"):
-        solution = solve(
-            BlockRows(blocks), goals, np.repeat(shared.start, len(batch), axis=1), shared.curvature, 10
-        )
-        weighed = pairs.zip(blocks).map(
-            lambda x: weigh((x[0][0], x[1]), solution.multipliers, x[0][1], options)
-        )
+        solution = solve(BlockRows(blocks), goals, np.repeat(shared.start, len(batch), axis=1), shared.curvature, 10)
+        weighed = pairs.zip(blocks).map(lambda x: weigh((x[0][0], x[1]), solution.multipliers, x[0][1], options))
         _, missed, breached = check(weighed, goals, options)
     near_edge = np.min(weighed.zip(blocks).gather(nearness_to_edge), axis=0) <= NEAR * problem.growth
-    fine = (
-        np.all(fitting, axis=0)
-        & (solution.verdicts == Verdict.MET)
-        & ~(missed.any(axis=0) | breached | near_edge)
-    )
+    fine = np.all(fitting, axis=0) & (solution.verdicts == Verdict.MET) & ~(missed.any(axis=0) | breached | near_edge)
     return np.hstack([own.weights.T for own in weighed.items]), fine
 
 
-def _solve_alone(
-    index: int, job: Job, scheme: Scheme, widen: bool
-) -> tuple[Floats, list[Note]] | SteelyardError:
+def _solve_alone(index: int, job: Job, scheme: Scheme, widen: bool) -> tuple[Floats, list[Note]] | SteelyardError:
     name = scheme.names[index]
     try:
         own = job.with_design(scheme.designs(range(index, index + 1))[:, 0])
@@ -153,24 +137,18 @@ def _solve_alone(
         except InfeasibleError:
             for option in ("bounds", "weight_bounds") if widen else ():
                 with time_limit(600):
-                    found = getattr(job.options, option) != UNLIMITED and list(
-                        LimitSearch(problem, option).widened()
-                    )
+                    found = getattr(job.options, option) != UNLIMITED and list(LimitSearch(problem, option).widened())
                 if found:
                     given = getattr(job.options, option)
                     limits = min(found, key=lambda pair: _widening(given, pair))
                     result = settle(own, problem.with_options(**{option: limits}), with_repairs=False)
-                    message = (
-                        f"For {name}, {option} were widened to {number(limits[0])} and {number(limits[1])}."
-                    )
+                    message = f"For {name}, {option} were widened to {number(limits[0])} and {number(limits[1])}."
                     return result.weights(), [Note("widened", message)]
             raise
     except SteelyardError as error:
         return error
     missed = int(result.gave_way.sum())
-    return result.weights(), [Note("relaxed", f"In {name}, {counted(missed, 'target')} gave way.")] * bool(
-        missed
-    )
+    return result.weights(), [Note("relaxed", f"In {name}, {counted(missed, 'target')} gave way.")] * bool(missed)
 
 
 def _widening(given: tuple[float, float], wider: tuple[float, float]) -> float:

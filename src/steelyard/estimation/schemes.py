@@ -34,9 +34,7 @@ def supplied(job: Job, names: Sequence[str]) -> Scheme:
     table, faults = job.table, list[Fault]()
     found = [table.names.find(name) for name in names]
     faults += [
-        table.names.absent(n, "a replicate weight")
-        for n, column in zip(names, found, strict=True)
-        if not column
+        table.names.absent(n, "a replicate weight") for n, column in zip(names, found, strict=True) if not column
     ]
     columns = [job.sample.to_chunk_order(read_weights(table, column, faults)) for column in found if column]
     if faults:
@@ -59,9 +57,7 @@ def coefficients_for(sampling: Sampling, count: int) -> Floats:
             "'successive' (ACS, CPS), or give replicate_coefficients."
         )
     if sampling.variance == "jackknife" and (sampling.strata or sampling.fpc):
-        raise InputError(
-            "Supplied jackknife replicates with strata or an fpc need their replicate_coefficients."
-        )
+        raise InputError("Supplied jackknife replicates with strata or an fpc need their replicate_coefficients.")
     whole = {"bootstrap": 1, "jackknife": count - 1, "brr": (1 - sampling.fay) ** -2, "successive": 4}
     return np.full(count, whole[sampling.variance] / count)
 
@@ -87,9 +83,7 @@ def made(units: Units, design: Design, sampling: Sampling) -> Scheme:
     of_row, weights = design.cluster[units.of_row], units.design[:, None]
 
     def designs(chosen: range) -> Floats:
-        return np.asarray(
-            weights * np.column_stack([factors(index) for index in chosen]).take(of_row, axis=0)
-        )
+        return np.asarray(weights * np.column_stack([factors(index) for index in chosen]).take(of_row, axis=0))
 
     return Scheme(names, designs, coefficients * design.inflation)
 

@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Bools, Floats, Ints
+from ..core.arrays import Bools, Floats, Ints, sum_by
 from ..errors import InputError
+from ..tables.frames import as_list
 from .units import Units
 
 STATISTICS = ("total", "mean", "proportion", "ratio", "median", "quantile", "distribution")
+MOST_DOMAINS = 20_000
 MOST_ESTIMATES = 1_000_000
 SKIP_ADVICE = "Fill them in, or set skip_missing to treat those rows as outside the domain."
 
@@ -32,20 +34,19 @@ class Scope:
     def only(self, kept: Bools) -> Scope:
         if kept.all():
             return self
-        own = (values[kept] for values in (self.rows, self.unit, self.design, self.weights, self.domain))
-        return Scope(*own, self.domain_count)  # type: ignore[call-arg]
+        rows, unit, domain = self.rows[kept], self.unit[kept], self.domain[kept]
+        return Scope(rows, unit, self.design[kept], self.weights[kept], domain, self.domain_count)
 
     def sums(self, values: Floats) -> Floats:
-        return np.bincount(self.domain, self.weights * values, self.domain_count)
+        return sum_by(self.domain, self.weights * values, self.domain_count)
 
     @cached_property
     def sizes(self) -> Floats:
-        return np.bincount(self.domain, self.weights, self.domain_count)
+        return sum_by(self.domain, self.weights, self.domain_count)
 
     @cached_property
     def respondents(self) -> Ints:
         return np.bincount(self.domain, minlength=self.domain_count)
-
 
 
 @dataclass(frozen=True)
@@ -78,9 +79,7 @@ class Quotient:
         if self.z is None:
             return self.y
         domain = self.scope.domain
-        return (self.y - np.nan_to_num(self.estimates)[domain] * self.z) * np.nan_to_num(
-            1 / self.denominators
-        )[domain]
+        return (self.y - np.nan_to_num(self.estimates)[domain] * self.z) * np.nan_to_num(1 / self.denominators)[domain]
 
     def simple_variance(self) -> Floats:
         """Under simple random sampling of as many respondents in each domain, without calibration."""
@@ -89,9 +88,7 @@ class Quotient:
         with np.errstate(all="ignore"):
             squares = scope.sums((self.linear - (scope.sums(self.linear) / size)[scope.domain]) ** 2)
             # Weights that add up to no more than the sample say nothing of the population's size.
-            return np.asarray(
-                size * squares / (count - 1) * np.where(size > 1.000001 * count, 1 - count / size, 1)
-            )
+            return np.asarray(size * squares / (count - 1) * np.where(size > 1.000001 * count, 1 - count / size, 1))
 
 
 class Distribution:
@@ -99,9 +96,7 @@ class Distribution:
 
     def __init__(self, scope: Scope, y: Floats) -> None:
         order = np.argsort(y)
-        order = order[
-            np.argsort(scope.domain[order].astype(np.min_scalar_type(scope.domain_count)), kind="stable")
-        ]
+        order = order[np.argsort(scope.domain[order].astype(np.min_scalar_type(scope.domain_count)), kind="stable")]
         self.steps: list[tuple[Floats, Floats]] = []
         for own in np.split(order, scope.respondents.cumsum()[:-1]):
             values, reached = y[own], scope.weights[own].cumsum()
@@ -128,9 +123,7 @@ class Outcomes:
         if self.of_households and not units.has_households:
             raise InputError("Estimates for households need `household`, the column that identifies them.")
         if self.of_households and np.isnan(units.household_design).any():
-            raise InputError(
-                "Members' design weights differ, so estimates for households need `household_weight`."
-            )
+            raise InputError("Members' design weights differ, so estimates for households need `household_weight`.")
         design = units.household_design if self.of_households else units.design
         self.live = np.flatnonzero(design > 0)
         rows = units.heads[self.live] if self.of_households else self.live
@@ -140,16 +133,12 @@ class Outcomes:
         codes, labels = units.levels(by, "the domains") if by else (np.zeros(len(units.design), int), [""])
         codes = self._for_scope(codes, ":".join(by))
         present = np.bincount(codes[codes >= 0], minlength=len(labels)) > 0
+        if present.sum() > MOST_DOMAINS:
+            raise InputError(f"{':'.join(by)!r} gives {present.sum():,} domains. The limit is {MOST_DOMAINS:,}.")
         if not present.any():
             raise InputError(f"{':'.join(by)!r} is missing in every row.")
         self.domains = [label for label, there in zip(labels, present, strict=True) if there]
-        scope = Scope(
-            rows,
-            own,
-            design[self.live],
-            weights,
-            (present.cumsum() - 1)[codes],
-            len(self.domains))
+        scope = Scope(rows, own, design[self.live], weights, (present.cumsum() - 1)[codes], len(self.domains))
         self.whole, self.in_domain = scope, self._known(scope, ":".join(by), codes < 0)
         self.scope = scope.only(self.in_domain)
 
@@ -166,12 +155,8 @@ class Outcomes:
         return ~missing
 
     def _numbers(self, *names: str) -> tuple[Scope, list[Floats]]:
-        columns = [
-            self._for_scope(self.units.numbers(name, "to estimate"), name)[self.in_domain] for name in names
-        ]
-        kept = np.all(
-            [self._known(self.scope, n, np.isnan(c)) for n, c in zip(names, columns, strict=True)], axis=0
-        )
+        columns = [self._for_scope(self.units.numbers(name, "to estimate"), name)[self.in_domain] for name in names]
+        kept = np.all([self._known(self.scope, n, np.isnan(c)) for n, c in zip(names, columns, strict=True)], axis=0)
         return self.scope.only(kept), [column if kept.all() else column[kept] for column in columns]
 
     def quotients(self, statistic: str, asked: Any) -> Iterator[Quotient]:
@@ -200,16 +185,12 @@ class Outcomes:
     def _proportions(self, name: str) -> Iterator[Quotient]:
         codes, labels = self.units.levels([name], "to estimate")
         if len(labels) > 1000 or len(labels) * len(self.domains) > MOST_ESTIMATES:
-            raise InputError(
-                f"{name!r} has {len(labels):,} levels, too many for proportions. Is it an amount?"
-            )
+            raise InputError(f"{name!r} has {len(labels):,} levels, too many for proportions. Is it an amount?")
         codes = self._for_scope(codes, name)[self.in_domain]
         kept = self._known(self.scope, name, codes < 0)
         scope, codes = self.scope.only(kept), codes[kept]
         for code in np.unique(codes):
-            yield Quotient(
-                "proportion", f"{name}={labels[code]}", scope, (codes == code) * 1.0, np.ones(len(codes))
-            )
+            yield Quotient("proportion", f"{name}={labels[code]}", scope, (codes == code) * 1.0, np.ones(len(codes)))
 
     def _at_points(self, statistic: str, name: str, points: Sequence[float]) -> Iterator[Quotient]:
         scope, (y,) = self._numbers(name)
@@ -220,17 +201,9 @@ class Outcomes:
                 yield Quotient(label, name, scope, (y <= point) * 1.0, ones)
                 continue
             if not 0 <= point <= 1:
-                raise InputError(
-                    f"A quantile of {name!r} is at {point:g}. Give a share from 0 to 1, such as 0.9."
-                )
+                raise InputError(f"A quantile of {name!r} is at {point:g}. Give a share from 0 to 1, such as 0.9.")
             quantiles = distribution.quantiles(np.full(scope.domain_count, point))
-            yield Quotient(
-                label, name, scope, (y <= quantiles[scope.domain]) * 1.0, ones, distribution, quantiles
-            )
-
-
-def as_list(asked: Any) -> list[str]:
-    return [] if asked is None else [asked] if isinstance(asked, str) else list(map(str, asked))
+            yield Quotient(label, name, scope, (y <= quantiles[scope.domain]) * 1.0, ones, distribution, quantiles)
 
 
 def _points(statistic: str, asked: Any) -> dict[str, list[float]]:

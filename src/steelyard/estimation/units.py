@@ -39,9 +39,7 @@ class Units:
         if self.has_households:
             sizes = np.concatenate([chunk.sizes for chunk in chunks])
             self.of_row, self.heads = np.repeat(np.arange(len(sizes)), sizes), sizes.cumsum() - sizes
-            self.household_design = (
-                np.concatenate([c.household_design for c in chunks]) * self.problem.design_factor
-            )
+            self.household_design = np.concatenate([c.household_design for c in chunks]) * self.problem.design_factor
 
     def __len__(self) -> int:
         return len(self.ratios)
@@ -52,9 +50,7 @@ class Units:
 
     @cached_property
     def matrix(self) -> Sparse:
-        return sparse.vstack(
-            self.problem.centred.parts.gather(lambda part: part.units.explicit()), format="csr"
-        )
+        return sparse.vstack(self.problem.centred.parts.gather(lambda part: part.units.explicit()), format="csr")
 
     @cached_property
     def scale(self) -> Floats:
@@ -86,10 +82,7 @@ class Units:
                 continue
             present, codes[known] = np.unique((codes * len(own_labels) + own)[known], return_inverse=True)
             codes[~known] = -1
-            labels = [
-                f"{labels[a]}:{own_labels[b]}"
-                for a, b in zip(*np.divmod(present, len(own_labels)), strict=True)
-            ]
+            labels = [f"{labels[a]}:{own_labels[b]}" for a, b in zip(*np.divmod(present, len(own_labels)), strict=True)]
         return codes, labels
 
     def _levels(self, name: str, role: str) -> tuple[Ints, list[str]]:
@@ -103,9 +96,7 @@ class Units:
             for part in level.split(":")
         }
         gaps = MISSING_WORDS - in_targets
-        texts = [
-            None if label is None or label.strip().lower() in gaps else label.strip() for label in labels
-        ]
+        texts = [None if label is None or label.strip().lower() in gaps else label.strip() for label in labels]
         ordered = in_order(set(filter(None, texts)))
         place = {text: code for code, text in enumerate(ordered)}
         if words := by_code(self.job.options.value_labels.get(column, {})):
@@ -122,12 +113,8 @@ class Units:
         own = values[self.heads]
         differs = (values != own[self.of_row]) & ((values == values) | (own == own)[self.of_row])
         if differs.any():
-            column = self.job.sample.to_chunk_order(
-                self.table.column(self.job.sample.request.roles["household"])
-            )
+            column = self.job.sample.to_chunk_order(self.table.column(self.job.sample.request.roles["household"]))
             rows = self.heads[np.unique(self.of_row[differs])]
             some = listed(column.gather(rows[:3]).to_list())
-            raise InputError(
-                f"{name!r} varies within {counted(len(rows), 'household')}, such as {some}. {advice}"
-            )
+            raise InputError(f"{name!r} varies within {counted(len(rows), 'household')}, such as {some}. {advice}")
         return own

@@ -68,9 +68,7 @@ def view_of(table: Table) -> SampleView:
     @cache
     def levels(column: str) -> list[str]:
         labels = filter(None, factorize(table.column(column))[1])
-        return list(
-            {folded(label): label.strip() for label in labels if loose(label) not in MISSING_WORDS}.values()
-        )
+        return list({folded(label): label.strip() for label in labels if loose(label) not in MISSING_WORDS}.values())
 
     return SampleView(table.names, levels, lambda column: by_code(table.value_labels.get(column, {})))
 
@@ -80,26 +78,20 @@ class RawTargets:
 
     def __init__(self, path: Path, reading: Reading) -> None:
         self.path = path
-        self.content: Any = (
-            _read_json(path, reading) if kind_of(path) == ".json" else read_document(path, reading)
-        )
+        self.content: Any = _read_json(path, reading) if kind_of(path) == ".json" else read_document(path, reading)
 
     def words(self) -> list[str]:
         """Whatever might name a column of the sample."""
         if not isinstance(self.content, Document):
             names = list(self.content) if isinstance(self.content, dict) else []
         else:
-            found = [
-                column for name in ("variable", "var", "of") if (column := self.content.names.find(name))
-            ]
+            found = [column for name in ("variable", "var", "of") if (column := self.content.names.find(name))]
             names = [v for c in found for v in self.content.column(c).unique()] or self.content.names.columns
         return [part for name in names if name for part in {str(name), *str(name).split(":")}]
 
     def translate(self, sample: SampleView, hints: Hints) -> Translated:
         if hints.numbers_are not in (None, "totals", "shares"):
-            raise InputError(
-                f"The targets' numbers cannot be {hints.numbers_are!r}. Choose 'totals' or 'shares'."
-            )
+            raise InputError(f"The targets' numbers cannot be {hints.numbers_are!r}. Choose 'totals' or 'shares'.")
         if not isinstance(self.content, Document):
             if (
                 isinstance(self.content, list)
@@ -123,9 +115,7 @@ def _read_json(path: Path, reading: Reading) -> Any:
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(whole := dict(pairs)) < len(pairs):
             keys = [key for key, _ in pairs]
-            raise InputError(
-                f"{path.name} has the key {max(whole, key=keys.count)!r} twice in one object. Keep one."
-            )
+            raise InputError(f"{path.name} has the key {max(whole, key=keys.count)!r} twice in one object. Keep one.")
         return whole
 
     try:
@@ -133,9 +123,7 @@ def _read_json(path: Path, reading: Reading) -> Any:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except (json.JSONDecodeError, RecursionError) as error:
-        raise InputError(
-            f"{path.name} is not valid JSON: {re.sub(r' [(]char .*', '', str(error))}."
-        ) from None
+        raise InputError(f"{path.name} is not valid JSON: {re.sub(r' [(]char .*', '', str(error))}.") from None
     if not isinstance(content, dict | list):
         raise InputError(f'{path.name} must hold targets, as in {{"sex": {{"F": 510, "M": 490}}}}.')
     return content

@@ -18,7 +18,7 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path], folder
     """Refuse before any work is done. `folder` is the one output that is a folder."""
     inputs, seen = [path for path in inputs if path.exists()], set[Path]()
     for path in filter(None, outputs):
-        if any(path.exists() and path.samefile(i) or i.resolve() in path.resolve().parents for i in inputs):
+        if any((path.exists() and path.samefile(i)) or i.resolve() in path.resolve().parents for i in inputs):
             raise InputError(f"Writing {path} would change an input. Choose another name.")
         if path.resolve() in seen:
             raise InputError(f"Two outputs are both named {path}. Choose another name for one.")

@@ -17,6 +17,7 @@ from charset_normalizer import from_bytes
 from ..errors import InputError
 from .document import HEADER_SEARCH, Document, Reading, column_names, find_header, table_rows
 
+MOST_BYTES = 2_000_000_000
 SEPARATORS = ",;\t|"
 LIKELY_ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
 _QUOTED = '"(?:[^"]|"")*"'
@@ -24,7 +25,11 @@ _QUOTED = '"(?:[^"]|"")*"'
 
 def read_text(path: Path, encoding: str | None) -> tuple[str, str]:
     """The text, and the encoding that writes it back the same way."""
-    raw = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
+    if (size := path.stat().st_size) <= MOST_BYTES:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            size = len(raw := file.read(MOST_BYTES + 1 if isinstance(file, gzip.GzipFile) else -1))
+    if size > MOST_BYTES:
+        raise InputError(f"{path.name} holds more than {MOST_BYTES / 1e9:g} GB of text. Convert it to Parquet.")
     try:
         likely = [codecs.lookup(encoding).name] if encoding else LIKELY_ENCODINGS
     except LookupError:
@@ -39,9 +44,7 @@ def read_text(path: Path, encoding: str | None) -> tuple[str, str]:
 
 
 def _split(lines: Sequence[str], separator: str) -> list[list[str]]:
-    return [
-        next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True), []) for line in lines
-    ]
+    return [next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True), []) for line in lines]
 
 
 class Delimited(Document):
@@ -53,13 +56,9 @@ class Delimited(Document):
         if self.newline == "\r":
             text = text.replace("\r", "\n")
         top = re.split("\r?\n|\r", text[:2_000_000], maxsplit=HEADER_SEARCH)[:HEADER_SEARCH]
-        found_by = {
-            separator: find_header(_split(top, separator), reading.expected) for separator in SEPARATORS
-        }
+        found_by = {separator: find_header(_split(top, separator), reading.expected) for separator in SEPARATORS}
         self.separator = max(found_by, key=lambda separator: found_by[separator][0])
-        start = sum(
-            map(len, re.findall("[^\r\n]*(?:\r?\n|\r)", text[:2_000_000])[: found_by[self.separator][1]])
-        )
+        start = sum(map(len, re.findall("[^\r\n]*(?:\r?\n|\r)", text[:2_000_000])[: found_by[self.separator][1]]))
 
         records = self._records(text[start:])
         self.header, records = records[0], records[1:]
@@ -70,8 +69,8 @@ class Delimited(Document):
         is_data, remarks = table_rows(frame, reading.is_sample)
         if len(long := (is_data & (filled > self.width)).arg_true()):
             raise InputError(
-                f"Row {long[0] + 1} of {path.name} has more values than the header has names: {records[long[0]][:80]!r}. "
-                f"Put quotes around any value that contains {self.separator!r}."
+                f"Row {long[0] + 1} of {path.name} has more values than the header has names: "
+                f"{records[long[0]][:80]!r}. Put quotes around any value that contains {self.separator!r}."
             )
         self.records, self.counts = records.filter(is_data), counts.filter(is_data)
         super().__init__(path, frame.filter(is_data), reading, "." if self.separator == "," else None)
@@ -102,15 +101,10 @@ class Delimited(Document):
         schema = dict.fromkeys(map(str, range(self.width)), pl.String)
         # A first line of the full width keeps polars from judging the width by a short record.
         body = _joined(pl.concat([pl.Series([self.separator.join("x" * self.width)]), records]).to_frame())
-        frame = pl.read_csv(
-            body, has_header=False, separator=self.separator, schema=schema, truncate_ragged_lines=True
-        )
+        frame = pl.read_csv(body, has_header=False, separator=self.separator, schema=schema, truncate_ragged_lines=True)
         filled = counts
         if (counts > self.width).any():
-            filled = (
-                bare.str.strip_chars_end(self.separator + " ").str.count_matches(self.separator, literal=True)
-                + 1
-            )
+            filled = bare.str.strip_chars_end(self.separator + " ").str.count_matches(self.separator, literal=True) + 1
         return frame[1 : len(records) + 1], counts.cast(pl.Int64), filled
 
     def _requoted(self, record: str) -> str:
@@ -148,7 +142,11 @@ class Delimited(Document):
             else {".tsv": "\t"}.get(kind[:4], "," if self.separator == "\t" else self.separator)
         )
         comma = self.numerals.file_mark() == "," != separator
-        dialect: dict[str, Any] = {"separator": separator, "decimal_comma": comma, "line_terminator": self.newline}
+        dialect: dict[str, Any] = {
+            "separator": separator,
+            "decimal_comma": comma,
+            "line_terminator": self.newline,
+        }
         if kept is None and separator == self.separator and not (self.counts > self.width).any():
             records = self.records
             if (self.counts < self.width).any():

@@ -15,6 +15,7 @@ from ..tables.frames import Table
 from ..tables.labels import folded
 from .numerals import Numerals
 
+NOTE_MARKS = ("#", "```", "*", "note:", "notes:", "source:", "sources:")
 HEADER_SEARCH = 200
 """The header is looked for in this many rows from the top."""
 
@@ -34,9 +35,7 @@ class Reading:
 class Document(Table):
     """`frame` holds the values as they came. Text becomes numbers only where the job asks for them."""
 
-    def __init__(
-        self, path: Path, frame: pl.DataFrame, reading: Reading, usual_decimal: str | None = None
-    ) -> None:
+    def __init__(self, path: Path, frame: pl.DataFrame, reading: Reading, usual_decimal: str | None = None) -> None:
         super().__init__(frame)
         self.path, self.frame = path, frame
         self.numerals = Numerals(frame, path.name, reading.decimal, usual_decimal)
@@ -49,14 +48,8 @@ class Document(Table):
     def require_distinct(self, header: Sequence[str]) -> None:
         names = [name.strip() for name in header]
         self.names.repeated = (
-            {name for name in names if name and names.count(name) > 1}
-            if len(set(names)) < len(names)
-            else set()
+            {name for name in names if name and names.count(name) > 1} if len(set(names)) < len(names) else set()
         )
-
-    def portable(self) -> pl.DataFrame:
-        """The values for a file of another format."""
-        return self.frame
 
     def write_back(self, path: Path, kind: str, added: pl.DataFrame, kept: Sequence[str] | None) -> bool:
         """Write in the file's own format and manner, if `kind` is that format."""
@@ -79,16 +72,11 @@ def find_header(rows: Sequence[Sequence[object]], expected: Collection[str]) -> 
     filled = [sum(cell is not None and bool(str(cell).strip()) for cell in row) for row in rows]
     widest = sorted(filled)[len(filled) * 3 // 4] if filled else 0
     # A title that happens to name a column is not a header, unless the table has only that column.
-    hits = [
-        header_score(row, expected) * (count > 1 or widest <= 1)
-        for row, count in zip(rows, filled, strict=True)
-    ]
+    hits = [header_score(row, expected) * (count > 1 or widest <= 1) for row, count in zip(rows, filled, strict=True)]
     if any(hits):
-        best = hits.index(max(hits))
+        best = max(range(len(rows)), key=lambda place: (hits[place], filled[place] >= widest))
     else:
-        best = next(
-            (place for place, count in enumerate(filled) if count and count >= widest - (widest > 2)), 0
-        )
+        best = next((place for place, count in enumerate(filled) if count and count >= widest - (widest > 2)), 0)
     return ((hits[best], widest) if rows else (0, 0)), best
 
 
@@ -114,13 +102,11 @@ def table_rows(frame: pl.DataFrame, is_sample: bool) -> tuple[pl.Series, list[st
         filled = [cell for cell in cells if cell]
         text = ", ".join(filled)
         after_gap = not is_data[max(row - 5, 0) : row].all()
-        marked = text.lower().startswith(("#", "```", "*", "note:", "notes:", "source:", "sources:"))
+        # An identifier such as #17 starts like a note, but then the first row's does too.
+        marked = text.lower().startswith(NOTE_MARKS) and not str(first[0]).startswith(text[0])
+        marked &= len(filled) == 1 or (" " in filled[0] and len(filled) < frame.width)
         is_prose = len(filled) == 1 and (len(text.split()) > 3 or (after_gap and " " in text))
-        is_note = (
-            frame.width > 1
-            and bool(cells[0])
-            and (is_prose or (marked and (" " in text or len(filled) == 1)))
-        )
+        is_note = frame.width > 1 and bool(cells[0]) and (is_prose or marked)
         is_total = is_sample and folded(filled[0]).rstrip(":") in ("total", "totals", "grand total", "sum")
         is_total = is_total and frame.width > len(filled) and (first == first[row]).sum() in (0, 1)
         if not (is_note or is_total) or row == 0:

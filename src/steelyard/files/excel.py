@@ -32,21 +32,15 @@ class Workbook(Document):
         with closing(CalamineWorkbook.from_path(path)) as book:
             names = [name for name in book.sheet_names if folded(reading.sheet or name) == folded(name)]
             if not names:
-                raise InputError(
-                    f"{path.name} has no sheet {reading.sheet!r}. It has {quoted(book.sheet_names)}."
-                )
+                raise InputError(f"{path.name} has no sheet {reading.sheet!r}. It has {quoted(book.sheet_names)}.")
             grids = {name: _grid(book.get_sheet_by_name(name, load_merged_cells=merges), merges) for name in names}
-        found = {
-            name: find_header(grid[:HEADER_SEARCH], reading.expected) for name, grid in grids.items() if grid
-        }
+        found = {name: find_header(grid[:HEADER_SEARCH], reading.expected) for name, grid in grids.items() if grid}
         if not found:
             raise InputError(f"{path.name} is empty.")
         self.sheet = max(found, key=lambda name: found[name][0][0])
         if len(rivals := [name for name in found if found[name][0][0] == found[self.sheet][0][0]]) > 1:
             option = "--sheet" if reading.is_sample else "--targets-sheet"
-            raise InputError(
-                f"In {path.name}, the sheets {quoted(rivals)} fit equally well. Choose one with {option}."
-            )
+            raise InputError(f"In {path.name}, the sheets {quoted(rivals)} fit equally well. Choose one with {option}.")
 
         grid, top = grids[self.sheet], found[self.sheet][1]
         used = [c for c in range(len(grid[0])) if any(row[c] != "" for row in grid[top:])]
@@ -71,9 +65,7 @@ class Workbook(Document):
         is_data, remarks = table_rows(frame, reading.is_sample)
         if not is_data.all():
             rows = is_data.arg_true().to_list()
-            self.cells, shown = (
-                [[cells[row] for row in rows] for cells in own] for own in (self.cells, shown)
-            )
+            self.cells, shown = ([[cells[row] for row in rows] for cells in own] for own in (self.cells, shown))
             frame = pl.DataFrame(map(_series, frame.columns, shown))
         super().__init__(path, frame, reading)
         self.require_distinct(self.header)
@@ -112,11 +104,7 @@ def _formats(path: Path, sheet: str, first: int, last: int | None) -> list[dict[
     ):
         book[sheet].reset_dimensions()
         return [
-            {
-                c: cell.number_format
-                for c, cell in enumerate(row)
-                if cell.number_format not in (None, "General")
-            }
+            {c: cell.number_format for c, cell in enumerate(row) if cell.number_format not in (None, "General")}
             for row in book[sheet].iter_rows(min_row=first, max_row=last, min_col=1)
         ]
 
@@ -125,11 +113,7 @@ def _series(name: str, cells: list[Any]) -> pl.Series:
     kinds = set(map(type, cells)) - {type(None)}
     if kinds and kinds <= {int, float}:
         numbers = pl.Series(name, cells, pl.Float64)
-        return (
-            numbers.cast(pl.Int64)
-            if ((numbers == numbers.round()) & (numbers.abs() < 2**53)).all()
-            else numbers
-        )
+        return numbers.cast(pl.Int64) if ((numbers == numbers.round()) & (numbers.abs() < 2**53)).all() else numbers
     if len(kinds) == 1:
         return pl.Series(name, cells)
     return pl.Series(name, [label_of(cell) for cell in cells], pl.String)
@@ -155,13 +139,9 @@ def write_workbook(path: Path, columns: Sequence[Column], sheet: str = "Sheet1")
     import xlsxwriter
 
     if len(columns[0][1]) > MOST_ROWS or len(columns) > MOST_COLUMNS:
-        raise InputError(
-            f"An Excel sheet holds {MOST_ROWS:,} rows and {MOST_COLUMNS:,} columns. Write Parquet or CSV."
-        )
+        raise InputError(f"An Excel sheet holds {MOST_ROWS:,} rows and {MOST_COLUMNS:,} columns. Write Parquet or CSV.")
     buffer = io.BytesIO()
-    with xlsxwriter.Workbook(
-        buffer, {"in_memory": True, "remove_timezone": True, "nan_inf_to_errors": True}
-    ) as book:
+    with xlsxwriter.Workbook(buffer, {"in_memory": True, "remove_timezone": True, "nan_inf_to_errors": True}) as book:
         page, bold = book.add_worksheet(sheet), book.add_format({"bold": True})
         for place, (name, cells, formats) in enumerate(columns):
             styles = {kind: book.add_format({"num_format": text}) for kind, text in (_DATE_FORMATS | formats).items()}
@@ -175,9 +155,7 @@ def write_workbook(path: Path, columns: Sequence[Column], sheet: str = "Sheet1")
                     page.write(row, place, cell, style)
                 elif cell is not None:
                     if len(str(cell)) > LONGEST_TEXT:
-                        raise InputError(
-                            f"Row {row} of {name!r} is too long for an Excel cell. Write Parquet or CSV."
-                        )
+                        raise InputError(f"Row {row} of {name!r} is too long for an Excel cell. Write Parquet or CSV.")
                     # Never `write`, which takes text that starts with = for a formula.
                     page.write_string(row, place, str(cell), style)
         page.freeze_panes(1, 0)

@@ -67,10 +67,7 @@ def write_sample(table: Table, path: Path, added: pl.DataFrame, keep: Sequence[s
     check_new_columns(table if kept is None else Table(pl.DataFrame(schema=kept)), added.columns)
     if isinstance(table, Document) and table.write_back(path, kind, added, kept):
         return
-    names = [name for name in table.names.columns if name not in table.extra]
-    frame = (
-        table.portable() if isinstance(table, Document) else pl.DataFrame({n: table.column(n) for n in names})
-    )
+    frame = table.portable()
     frame = frame if kept is None else frame.select(kept)
     _write(
         frame.hstack(added) if frame.width else added,
@@ -90,9 +87,7 @@ def write_table(frame: pl.DataFrame, path: Path) -> None:
 
 def _write(frame: pl.DataFrame, path: Path, labels: Mapping[str, Any]) -> None:
     kind = writable_kind(path)
-    if kind != ".parquet" and (
-        nested := [s.name for s in frame if s.dtype.is_nested() or s.dtype == pl.Binary]
-    ):
+    if kind != ".parquet" and (nested := [s.name for s in frame if s.dtype.is_nested() or s.dtype == pl.Binary]):
         raise InputError(f"A {kind} file cannot hold the column {nested[0]!r}. Write Parquet, or use --keep.")
     if kind in TEXT:
         frame = frame.with_columns(pl.col(pl.Duration).dt.to_string("iso"))
@@ -113,7 +108,5 @@ def checksum(role: str, path: Path) -> dict[str, str]:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
     files = sorted(own for own in path.rglob("*") if own.is_file()) if path.is_dir() else None
-    digest = (
-        of_file(path) if files is None else hashlib.sha256("".join(map(of_file, files)).encode()).hexdigest()
-    )
+    digest = of_file(path) if files is None else hashlib.sha256("".join(map(of_file, files)).encode()).hexdigest()
     return {"role": role, "name": path.name, "sha256": digest}

@@ -50,9 +50,7 @@ class Labelled(Document):
         # Dates stay the numbers that they are in the file, under their own formats.
         frame, meta = self._read(user_missing=True, disable_datetime_conversion=True)
         frame = frame if kept is None else frame.select(kept)
-        formats = {
-            name: form for name, form in meta.original_variable_types.items() if form and form != "NULL"
-        }
+        formats = {name: form for name, form in meta.original_variable_types.items() if form and form != "NULL"}
         extras = {"file_label": meta.file_label or "", "variable_format": formats, **self.variable_labels()}
         if _FAMILY[kind] == "stata":
             extras["missing_user_values"] = meta.missing_user_values
@@ -86,9 +84,7 @@ def write_labelled(path: Path, kind: str, frame: pl.DataFrame, extras: Mapping[s
     else:
         extras["variable_value_labels"] = {
             name: {
-                code: word
-                for code, word in words.items()
-                if isinstance(code, str) == (frame[name].dtype == pl.String)
+                code: word for code, word in words.items() if isinstance(code, str) == (frame[name].dtype == pl.String)
             }
             for name, words in extras.get("variable_value_labels", {}).items()
             if name in frame.columns
@@ -97,13 +93,9 @@ def write_labelled(path: Path, kind: str, frame: pl.DataFrame, extras: Mapping[s
     try:
         (pyreadstat.write_dta if kind == ".dta" else pyreadstat.write_sav)(frame, path, **extras)
         # The writer does not notice every failure of the disk.
-        written = getattr(pyreadstat, READERS[kind])(path, output_format="dict", usecols=frame.columns[-1:])[
-            0
-        ]
+        written = getattr(pyreadstat, READERS[kind])(path, output_format="dict", usecols=frame.columns[-1:])[0]
     except (pyreadstat.PyreadstatError, pyreadstat.ReadstatError) as error:
-        raise InputError(
-            f"Cannot write a {kind} file: {error}. Check the column names and the free space."
-        ) from None
+        raise InputError(f"Cannot write a {kind} file: {error}. Check the column names and the free space.") from None
     if len(written[frame.columns[-1]]) != frame.height:
         raise OSError(f"only part of the {kind} file was written")
 
@@ -116,7 +108,5 @@ def _storable(series: pl.Series) -> pl.Series:
         # These formats hold larger numbers as doubles, which lose the last digits of long identifiers.
         return series.cast(pl.Float64 if largest < 2**53 else pl.String)
     return (
-        series.cast(pl.String)
-        if isinstance(series.dtype, pl.Categorical | pl.Enum | pl.Decimal | pl.Null)
-        else series
+        series.cast(pl.String) if isinstance(series.dtype, pl.Categorical | pl.Enum | pl.Decimal | pl.Null) else series
     )

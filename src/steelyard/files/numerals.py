@@ -13,9 +13,7 @@ _WORDS = {".": "point", ",": "comma"}
 def _grammar(decimal: str, grouped: bool) -> str:
     group = "," if decimal == "." else r"\."
     fraction = rf"(?:[0-9]+(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?\s*%?"
-    thousands = (
-        rf"|[1-9][0-9]{{0,2}}(?:(?:{group}[0-9]{{3}})+|(?:[{_SPACES}][0-9]{{3}})+)(?:[{decimal}][0-9]*)?"
-    )
+    thousands = rf"|[1-9][0-9]{{0,2}}(?:(?:{group}[0-9]{{3}})+|(?:[{_SPACES}][0-9]{{3}})+)(?:[{decimal}][0-9]*)?"
     return rf"^[-+±]?(?:{fraction}{thousands * grouped})$"
 
 
@@ -49,23 +47,17 @@ class Numerals:
         doubtful = fits["."] & fits[","] & text.str.contains("[.,]").fill_null(False)
         marks = [mark for mark, rows in only.items() if rows.any()]
         if self.stated and (wrong := only["," if self.stated == "." else "."]).any():
-            raise self._refusal(
-                text, wrong, f"does not fit a decimal {_WORDS[self.stated]}. Check --decimal."
-            )
+            raise self._refusal(text, wrong, f"does not fit a decimal {_WORDS[self.stated]}. Check --decimal.")
         if len(marks) == 2:
             row = only["."].arg_max()
-            raise self._refusal(
-                text, only[","], f"has a decimal comma, but {text[row or 0]!r} has a point. Use one."
-            )
+            raise self._refusal(text, only[","], f"has a decimal comma, but {text[row or 0]!r} has a point. Use one.")
         mark = self.stated or next(iter(marks), None) or (self.file_mark() if doubtful.any() else ".")
         if mark is None:
             advice = "could have a decimal mark or a thousands separator. Set --decimal to point or comma."
             raise self._refusal(text, doubtful, advice)
         if marks or doubtful.any():
             self.marks_used.add(mark)
-        bare = text.str.replace_all(f"[{',' if mark == '.' else '.'}{_SPACES}]", "").str.replace(
-            ",", ".", literal=True
-        )
+        bare = text.str.replace_all(f"[{',' if mark == '.' else '.'}{_SPACES}]", "").str.replace(",", ".", literal=True)
         return bare.zip_with(fits[mark], series)
 
     def file_mark(self) -> str | None:

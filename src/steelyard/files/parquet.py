@@ -19,8 +19,6 @@ class Parquet(Document):
             return False
         # Other programs keep things such as an index there. The schema is written afresh.
         with self.path.open("rb") as file:
-            metadata = {
-                key: text for key, text in pl.read_parquet_metadata(file).items() if key != "ARROW:schema"
-            }
+            metadata = {key: text for key, text in pl.read_parquet_metadata(file).items() if key != "ARROW:schema"}
         self.frame.hstack(added).write_parquet(path, metadata=metadata)
         return True

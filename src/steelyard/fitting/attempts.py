@@ -48,8 +48,7 @@ class Calibration:
     @cached_property
     def misses(self) -> Floats:
         """How far each total is outside its band, relative to its target."""
-        goals = self.problem.goals
-        outside = np.abs(self.totals - self.totals.clip(goals.lower[:, 0], goals.upper[:, 0]))
+        outside = self.problem.goals.outside(self.totals[:, None])[:, 0]
         return np.where(self.gave_way, outside / miss_scale(self.problem), 0)
 
     def weights(self) -> Floats:
@@ -66,9 +65,7 @@ class Failure:
 
 
 def attempt(problem: Problem, start: Floats | None = None, patience: int = 25) -> Calibration | Failure:
-    solution = solve(
-        problem.rows, problem.goals, problem.start() if start is None else start, patience=patience
-    )
+    solution = solve(problem.rows, problem.goals, problem.start() if start is None else start, patience=patience)
     if not solution.met:
         return Failure(problem, solution)
     result = checked(problem, problem.blocks, solution)
@@ -116,17 +113,13 @@ def checked(
     if forbidden.any() or breached.any() or not np.isfinite(totals).all():
         return Failure(problem, solution)
     multipliers = solution.multipliers[:, 0]
-    return Calibration(
-        problem, blocks, weighed, multipliers, totals[:, 0], missed[:, 0], solution.iterations, on_edge
-    )
+    return Calibration(problem, blocks, weighed, multipliers, totals[:, 0], missed[:, 0], solution.iterations, on_edge)
 
 
 def miss_scale(problem: Problem) -> Floats:
     """|target| or, where that is zero, Σ d |x|."""
     absolute = problem.plain.profile[1] * problem.design_factor
-    return np.where(
-        np.nan_to_num(problem.totals) != 0, np.abs(problem.totals), np.where(absolute > 0, absolute, 1)
-    )
+    return np.where(np.nan_to_num(problem.totals) != 0, np.abs(problem.totals), np.where(absolute > 0, absolute, 1))
 
 
 def relax(problem: Problem) -> Calibration | Failure:

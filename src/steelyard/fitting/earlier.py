@@ -23,9 +23,7 @@ def adopt_weights(job: Job, problem: Problem, name: str, must_meet: bool) -> Cal
     column = job.table.names.require(name, "the calibrated weight")
     weights = numbers(job.table.numeric(column))[0]
     if len(rows := np.flatnonzero(~np.isfinite(weights))):
-        raise InputError(
-            row_fault("missing", column, rows, "is missing or not a number", "Give every row a weight.")
-        )
+        raise InputError(row_fault("missing", column, rows, "is missing or not a number", "Give every row a weight."))
     parts, weighed = problem.centred.parts.local(), []
     ends = np.cumsum([len(part.chunk.rows) for part in parts])[:-1]
     for part, own in zip(parts, np.split(job.sample.to_chunk_order(weights), ends), strict=True):
@@ -33,9 +31,7 @@ def adopt_weights(job: Job, problem: Problem, name: str, must_meet: bool) -> Cal
         design, summed = chunk.rows.design, own
         if chunk.starts is not None:
             design, summed = chunk.members_design, np.add.reduceat(own, chunk.heads)
-        ratios = np.divide(
-            summed, design * problem.design_factor, out=np.zeros(len(design)), where=design > 0
-        )
+        ratios = np.divide(summed, design * problem.design_factor, out=np.zeros(len(design)), where=design > 0)
         spread = Weighed.spread(part, ratios[:, None], problem.design_factor)
         if (np.abs(spread.weights[:, 0] - own) > 10 * ROUNDING * np.abs(own)).any():
             raise InputError(
@@ -48,12 +44,12 @@ def adopt_weights(job: Job, problem: Problem, name: str, must_meet: bool) -> Cal
     nothing = np.zeros(len(totals))
     calibration = Calibration(problem, problem.blocks, Shards(weighed), nothing, totals, nothing > 0)
     goals = problem.goals
-    misses = np.abs(totals - totals.clip(goals.lower[:, 0], goals.upper[:, 0])) / goals.scale[:, 0]
+    misses = (goals.outside(totals[:, None]) / goals.scale)[:, 0]
     if must_meet and misses.max() > ROUNDING:
         worst = int(misses.argmax())
         given, wanted = apart(calibration.after[worst], problem.wanted[worst])
         raise InputError(
-            f"{column!r} does not meet these targets: it gives {problem.constraints.name(worst)} {given}, not {wanted}. "
-            "Check that they are the ones it was calibrated to."
+            f"{column!r} does not meet these targets: it gives {problem.constraints.name(worst)} {given}, "
+            f"not {wanted}. Check that they are the ones it was calibrated to."
         )
     return calibration

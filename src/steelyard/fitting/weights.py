@@ -39,7 +39,7 @@ class Weighed:
     def breaches(self, options: Options) -> Floats:
         """How many weights of each problem are outside a limit, judged from the weights alone."""
         count = np.zeros(self.weights.shape[1])
-        if options.bounds != UNLIMITED or options.weight_bounds != UNLIMITED:
+        if options.has_limits:
             chunk = self.part.chunk
             design = chunk.rows.design[:, None] * (
                 self.factor if np.ndim(self.factor) == 0 else chunk.to_members(np.asarray(self.factor))
@@ -56,7 +56,7 @@ def weigh(pair: tuple[Part, Block], multipliers: Floats, factor: Floats | float,
     part, block = pair
     ratios = block.ratios(multipliers, np.arange(multipliers.shape[1]))
     # Clipping here only removes rounding errors.
-    if options.bounds != UNLIMITED or options.weight_bounds != UNLIMITED:
+    if options.has_limits:
         np.clip(ratios, block.lower, block.upper, out=ratios)
     if block.has_idle_rows:
         ratios *= block.mass > 0
@@ -70,8 +70,8 @@ def weigh(pair: tuple[Part, Block], multipliers: Floats, factor: Floats | float,
 def check(weighed: Shards[Weighed], goals: Goals, options: Options) -> tuple[Floats, Bools, Bools]:
     """The totals that the weights give, which of them miss their targets, and which problems break a limit."""
     found = weighed.gather(lambda own: (own.tally(), own.breaches(options)))
-    totals, breaches = (sum(parts) for parts in zip(*found, strict=True))
-    missed = ~(np.abs(totals - totals.clip(goals.lower, goals.upper)) <= TOLERANCE * goals.scale)
+    totals, breaches = (np.sum(parts, axis=0) for parts in zip(*found, strict=True))
+    missed = ~(goals.outside(totals) <= TOLERANCE * goals.scale)
     return totals, missed, breaches > 0
 
 
@@ -82,9 +82,7 @@ def nearness_to_edge(pair: tuple[Weighed, Block]) -> Floats:
         ratios = np.minimum(ratios - block.lower, block.upper - ratios)
     elif block.method == "linear" or np.min(block.lower) > 0:
         return np.full(ratios.shape[1], np.inf)
-    return np.asarray(
-        (np.where(block.mass > 0, ratios, np.inf) if block.has_idle_rows else ratios).min(axis=0)
-    )
+    return np.asarray((np.where(block.mass > 0, ratios, np.inf) if block.has_idle_rows else ratios).min(axis=0))
 
 
 @dataclass(frozen=True)

@@ -51,13 +51,9 @@ class Chunk:
     def varies(self, values: Floats | Ints) -> Bools:
         """Whether a column differs among the members of each household."""
         changed = np.zeros(len(values), bool)
-        changed[1:] = (values[1:] != values[:-1]) & (
-            (values[1:] == values[1:]) | (values[:-1] == values[:-1])
-        )
+        changed[1:] = (values[1:] != values[:-1]) & ((values[1:] == values[1:]) | (values[:-1] == values[:-1]))
         changed[self.heads] = False
-        return (
-            np.logical_or.reduceat(changed, self.heads) if changed.any() else np.zeros(len(self.heads), bool)
-        )
+        return np.logical_or.reduceat(changed, self.heads) if changed.any() else np.zeros(len(self.heads), bool)
 
     @cached_property
     def household_design(self) -> Floats:

@@ -131,7 +131,7 @@ class Constraints:
 
     @property
     def is_level_mean(self) -> Bools:
-        return (self.measure == MEAN) & (self.role[self.base] != Role.SIZE)
+        return np.asarray((self.measure == MEAN) & (self.role[self.base] != Role.SIZE))
 
     def totals(self, before: Any, stated: Any = None) -> Any:
         """What each column must add up to, as columns x problems, given its total under the design weights.
@@ -153,7 +153,5 @@ class Constraints:
         if all(len(parts) == len(names) for parts in pieces):
             values = [list(dict.fromkeys(own)) for own in zip(*pieces, strict=True)]
             if np.prod([len(own) for own in values]) == len(pieces):
-                where = ", ".join(
-                    f"{name} = {'|'.join(own)}" for name, own in zip(names, values, strict=True)
-                )
+                where = ", ".join(f"{name} = {'|'.join(own)}" for name, own in zip(names, values, strict=True))
         return f"{'mean ' * int(self.measure[column] == MEAN)}{of} where {where}" if of else where

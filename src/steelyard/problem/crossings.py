@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.arrays import Floats, Ints
+from ..core.arrays import Floats, Ints, sum_by
 from ..core.matrix import Cells
 from ..core.shards import Shards
 from ..errors import InputError
@@ -81,11 +81,7 @@ class Crossings:
         for_households: bool,
     ) -> None:
         # Cells cost a little in every pass, and in a dense Hessian every pair of factors' cells does.
-        limit = (
-            min(MOST_DENSE_CELLS, 4 * math.isqrt(rows))
-            if for_dense_hessian
-            else min(MOST_SPARSE_CELLS, rows // 8)
-        )
+        limit = min(MOST_DENSE_CELLS, 4 * math.isqrt(rows)) if for_dense_hessian else min(MOST_SPARSE_CELLS, rows // 8)
         self.factors = [_factor(chunks, group, sizes, limit) for group in _fuse(margins, sizes, limit)]
         self.sizes = [factor.size for factor in self.factors]
         self.use(chunks.map(cross, self.factors, for_households))
@@ -111,7 +107,7 @@ class Crossings:
             seen = np.bincount(keys) > 0
             distinct, combination = seen.nonzero()[0], (seen.cumsum() - 1)[keys]
         codes = np.unravel_index(distinct, shape) if shape else ()
-        return Occupied(codes, np.bincount(combination, respondents), cells, combination)
+        return Occupied(codes, sum_by(combination, respondents), cells, combination)
 
     def _occupied_cells(self, index: int, household: bool) -> tuple[Ints, Floats, tuple[Ints, ...]]:
         if (index, household) not in self._levels:

@@ -22,9 +22,7 @@ WORTH_THREADS = 100_000
 """Fewer values than this are read faster than threads can be woken."""
 
 SPARSE_BELOW = 0.25
-KEEP_ADVICE = (
-    "Fill them in, remove the rows, or set missing to 'keep' to hold such rows at their present share."
-)
+KEEP_ADVICE = "Fill them in, remove the rows, or set missing to 'keep' to hold such rows at their present share."
 
 
 @dataclass(frozen=True)
@@ -42,9 +40,7 @@ class Encoded:
         return len(self.design)
 
     def take(self, rows: Ints | slice) -> Encoded:
-        amounts = (
-            row_range(self.amounts, rows.start, rows.stop) if isinstance(rows, slice) else self.amounts[rows]
-        )
+        amounts = row_range(self.amounts, rows.start, rows.stop) if isinstance(rows, slice) else self.amounts[rows]
         return Encoded(
             [codes[rows] for codes in self.codes],
             amounts,
@@ -143,9 +139,7 @@ class _Reader:
             series = series.cast(pl.String).str.strip_chars()
             series = series.set(series.is_in(["", "NA"]).fill_null(False), None)
         if series.has_nulls():
-            self._refuse(
-                "missing", column, series.is_null().to_numpy(), "is missing", "Give every row its household."
-            )
+            self._refuse("missing", column, series.is_null().to_numpy(), "is missing", "Give every row its household.")
             return None
         return series
 
@@ -185,9 +179,7 @@ class _Reader:
             return np.empty((rows, 0))
         parts = thread_count() if rows * len(columns) > WORTH_THREADS else 1
         shares = [share.tolist() for share in np.array_split(np.array(columns, object), parts) if len(share)]
-        read = [
-            c for share in in_threads(lambda names: list(map(self._amount, names)), shares) for c in share
-        ]
+        read = [c for share in in_threads(lambda names: list(map(self._amount, names)), shares) for c in share]
         return stack_columns(read)
 
 
@@ -195,9 +187,7 @@ def stack_columns(columns: list[Floats]) -> Values:
     """A matrix of the columns, sparse if most entries are zero."""
     rows = len(columns[0])
     stride = max(1, rows // 500)
-    if sum(np.count_nonzero(column[::stride]) for column in columns) * stride >= SPARSE_BELOW * rows * len(
-        columns
-    ):
+    if sum(np.count_nonzero(column[::stride]) for column in columns) * stride >= SPARSE_BELOW * rows * len(columns):
         return np.array(columns).T
 
     def filled(share: Ints) -> list[tuple[Ints, Floats]]:
@@ -221,7 +211,7 @@ def _checked_matrix(table: MatrixTable) -> Values:
     given = table.native
     if given.dtype.kind not in "biuf":
         raise InputError(f"The matrix holds {given.dtype} values. Convert it to numbers.")
-    matrix = sparse.csr_array(given, dtype=float) if sparse.issparse(given) else np.asarray(given, float)
+    matrix: Values = sparse.csr_array(given, dtype=float) if sparse.issparse(given) else np.asarray(given, float)
     if sparse.issparse(matrix) and not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()
@@ -229,7 +219,5 @@ def _checked_matrix(table: MatrixTable) -> Values:
         names = [table.names.columns[column] for column in wrong[:20]]
         rows = [np.flatnonzero(~np.isfinite(table.column(name).to_numpy())) for name in names]
         what = "is missing or infinite"
-        raise InputError(
-            *(row_fault("missing", n, r, what, "Fill them in.") for n, r in zip(names, rows, strict=True))
-        )
+        raise InputError(*(row_fault("missing", n, r, what, "Fill them in.") for n, r in zip(names, rows, strict=True)))
     return matrix

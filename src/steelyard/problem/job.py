@@ -53,9 +53,7 @@ class Job:
             chunk = part.chunk
             own, household_weight = design[start : start + len(chunk.rows)], chunk.rows.household_weight
             if household_weight is not None:
-                change = np.add.reduceat(own, chunk.heads) / np.where(
-                    chunk.members_design > 0, chunk.members_design, 1
-                )
+                change = np.add.reduceat(own, chunk.heads) / np.where(chunk.members_design > 0, chunk.members_design, 1)
                 household_weight = household_weight * chunk.to_members(change)
             crossed.append(replace(part, chunk=chunk.with_design(own, household_weight)))
             start += len(own)
@@ -91,7 +89,7 @@ def targets_table(targets: Any, population: float | None = None) -> Table:
 
 def open_source(data: Any, keywords: dict[str, Any], names: Sequence[str] = ()) -> Source:
     """Options given as arrays join the table as columns, and `keywords` then names them."""
-    arrays = {role: keywords[role] for role in ROLES if np.ndim(keywords.get(role))}
+    arrays = {role: keywords[role] for role in ROLES if np.ndim(keywords.get(role, 0))}
     extra = {f"<{role}>": values for role, values in arrays.items()}
     keywords |= {role: f"<{role}>" for role in arrays}
     keywords |= {role: str(keywords[role]) for role in ROLES if keywords.get(role) is not None}
@@ -112,7 +110,5 @@ def prepare(data: Any, targets: Any, keywords: Mapping[str, Any]) -> tuple[Job, 
     options = read_options(keywords, faults)
     planner = Planner(source.names, source.holds_numbers, options, faults)
     plan = plan_for(planner, stated, options, faults)
-    job = Job(
-        source, planner, load_sample(source, planner.request, options, len(stated), faults), stated, options
-    )
+    job = Job(source, planner, load_sample(source, planner.request, options, len(stated), faults), stated, options)
     return job, job.problem(plan, faults)

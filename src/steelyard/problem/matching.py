@@ -38,7 +38,7 @@ class Match:
 
     @cached_property
     def uncovered(self) -> Bools:
-        return np.bincount(self.combinations, minlength=len(self.labels)) == 0
+        return np.asarray(np.bincount(self.combinations, minlength=len(self.labels)) == 0)
 
 
 def joined_labels(occupied: Occupied, naming: tuple[Labels, ...]) -> list[str]:
@@ -69,17 +69,13 @@ def match_levels(sample: Sample, margin: Margin, faults: list[Fault]) -> Match:
             for codes in zip(*occupied.codes, strict=True)
         }
         if len(parts) > len(set(match.labels)):
-            message = (
-                f"Different cells of {margin.name!r} join to the same label, because its levels contain ':'."
-            )
+            message = f"Different cells of {margin.name!r} join to the same label, because its levels contain ':'."
             faults.append(Fault("level", f"{message} Rename those levels.", margin.name))
 
     match.missing = np.zeros(len(match.labels), bool)
     if (uncovered := match.uncovered).any():
         for variable, codes in zip(margin.variables, occupied.codes, strict=True):
-            blank = np.array(
-                [label is None or loose(label) in MISSING_WORDS for label in sample.namings[variable][0]]
-            )
+            blank = np.array([label is None or loose(label) in MISSING_WORDS for label in sample.namings[variable][0]])
             # A level that the targets list in other cells is a label here too, not a missing value.
             blank[codes[~uncovered]] = False
             lacking = uncovered & blank[codes]
@@ -104,9 +100,7 @@ def _match(occupied: Occupied, labels: list[str], levels: list[str]) -> Match:
         pieces, owners = [p for own in split for p in own], np.repeat(owners, [len(own) for own in split])
 
     ids = dict(zip(pieces, range(len(pieces)), strict=True))
-    piece_ids = (
-        np.array([ids[piece] for piece in pieces]) if len(ids) < len(pieces) else np.arange(len(pieces))
-    )
+    piece_ids = np.array([ids[piece] for piece in pieces]) if len(ids) < len(pieces) else np.arange(len(pieces))
     found = np.fromiter(map(ids.get, labels, repeat(-1)), int, len(labels))
     pooled: list[str] = []
     if found.min(initial=0) < 0 or len(set(found.tolist())) < len(ids):
@@ -122,9 +116,7 @@ def _match(occupied: Occupied, labels: list[str], levels: list[str]) -> Match:
     pairs = owners[left] * len(labels) + chosen[right]
     at_level, combinations = np.divmod(np.unique(pairs) if repeated else pairs, max(len(labels), 1))
     absent = [pieces[piece] for piece in (~present).nonzero()[0]]
-    return Match(
-        occupied, labels, at_level, combinations, absent, [r for r in repeated.values() if r[1:]], pooled
-    )
+    return Match(occupied, labels, at_level, combinations, absent, [r for r in repeated.values() if r[1:]], pooled)
 
 
 def _match_loosely(labels: list[str], pieces: list[str], piece_ids: Ints, found: Ints) -> list[str]:
@@ -190,8 +182,6 @@ def one_sided_faults(margin: Margin, match: Match, empty: list[str]) -> list[Fau
         advice = "Correct the label, merge the level with another, or set its target to 0."
         message = f"{margin.name!r} has a target for {quoted(empty, MOST_HINTS)} but no respondents there. "
         faults.append(
-            Fault(
-                "empty", message + (f"Did you mean {hints}?" if hints else advice), margin.name, tuple(empty)
-            )
+            Fault("empty", message + (f"Did you mean {hints}?" if hints else advice), margin.name, tuple(empty))
         )
     return faults

@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from ..errors import Fault
-from ..phrases import did_you_mean, number, quoted
+from ..core.distances import least_ratio
+from ..errors import Fault, refuse_unknown
+from ..phrases import number, quoted
 from ..tables.labels import label_of
 from ..targets.merging import Merges
 
@@ -34,9 +35,17 @@ class Options:
     missing: str = "refuse"
     value_labels: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)
 
+    @property
+    def allows_negative_weights(self) -> bool:
+        return max(self.bounds[0], self.weight_bounds[0], least_ratio(self.method)) < 0
+
+    @property
+    def has_limits(self) -> bool:
+        return self.bounds != UNLIMITED or self.weight_bounds != UNLIMITED
+
     def as_keywords(self) -> dict[str, Any]:
         """The options that differ from their defaults, and the method, as `calibrate` takes them."""
-        default, keywords = Options(), {"method": self.method}
+        default, keywords = Options(), dict[str, Any](method=self.method)
         for option in fields(self):
             value = getattr(self, option.name)
             if value != getattr(default, option.name) and option.name != "value_labels":
@@ -57,9 +66,7 @@ def read_options(given: Mapping[str, Any], faults: list[Fault]) -> Options:
         faults.append(Fault("option", message))
         chosen.pop(name, None)
 
-    known = [option.name for option in fields(Options)]
-    for name in [name for name in chosen if name not in known]:
-        refuse(name, f"There is no option {name!r}.{did_you_mean(name, known)}")
+    refuse_unknown(given, Options)
     for name, choices in [
         ("method", METHODS),
         ("household_distance", ("person", "household")),
@@ -74,9 +81,7 @@ def read_options(given: Mapping[str, Any], faults: list[Fault]) -> Options:
 
     for name in [name for name in ("bounds", "weight_bounds") if name in chosen]:
         try:
-            lower, upper = (
-                end if x is None else float(x) for x, end in zip(chosen[name], UNLIMITED, strict=True)
-            )
+            lower, upper = (end if x is None else float(x) for x, end in zip(chosen[name], UNLIMITED, strict=True))
         except (TypeError, ValueError):
             refuse(name, f"{name} must be a lower and an upper limit, as in (0.3, 3) or (None, 3).")
             continue
@@ -95,17 +100,13 @@ def read_options(given: Mapping[str, Any], faults: list[Fault]) -> Options:
 
     if "merge" in chosen:
         if (merges := _read_merges(chosen["merge"])) is None:
-            refuse(
-                "merge", "merge must name two or more levels of a variable, as in {'age': ['0-4', '5-9']}."
-            )
+            refuse("merge", "merge must name two or more levels of a variable, as in {'age': ['0-4', '5-9']}.")
         else:
             chosen["merge"] = merges
 
     if "household" not in chosen:
         if chosen.get("household_distance") == "household":
-            refuse(
-                "household_distance", "household_distance needs `household`, the column that identifies them."
-            )
+            refuse("household_distance", "household_distance needs `household`, the column that identifies them.")
         if "household_weight" in chosen:
             refuse("household_weight", "household_weight needs `household`, the column that identifies them.")
 

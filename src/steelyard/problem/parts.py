@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from ..core.arrays import Floats, Ints, Sparse, Values
-from ..core.matrix import Cells, Coding, Matrix, scale_rows, sparse_by_row
+from ..core.matrix import Cells, Coding, Matrix, is_filled, scale_rows, sparse_by_row
 from .chunks import Chunk, amount_column
 from .constraints import Constraints
 from .crossings import Crossed
@@ -47,15 +47,13 @@ class Layout:
             piece.data -= origins[columns][piece.indices]
             pieces.append(piece)
         values = (
-            sparse.hstack(list(map(sparse.csr_array, pieces)), format="csr")
-            if pieces[1:]
-            else next(iter(pieces), None)
+            sparse.hstack(list(map(sparse.csr_array, pieces)), format="csr") if pieces[1:] else next(iter(pieces), None)
         )
         columns = np.concatenate([self.whole_columns, *(columns for _, columns, _ in self.by_level)])
         if not len(columns):
             values = None
         return Matrix(
-            (cells.spread.shape[0], self.width), self.coding and (cells, self.coding), values, columns
+            (cells.spread.shape[0], self.width), (cells, self.coding) if self.coding else None, values, columns
         )
 
     def _whole(self, amounts: Values, rows: Ints | slice, origins: Floats) -> Values:
@@ -65,9 +63,7 @@ class Layout:
         if (shift := origins[self.whole_columns]).any():
             everywhere = np.ones((values.shape[0], 1))
             return values - (
-                sparse.csr_array(everywhere) @ sparse.csr_array(shift[None])
-                if sparse.issparse(values)
-                else shift
+                sparse.csr_array(everywhere) @ sparse.csr_array(shift[None]) if sparse.issparse(values) else shift
             )
         return values
 
@@ -91,9 +87,7 @@ class Part:
     def profile(self) -> Floats:
         """For each column: Σ d x, Σ d |x|, Σ d x², and the respondents who have an x."""
         profile = _profile(self.persons, self.chunk.rows.design)
-        return (
-            profile + _profile(self.households, self.chunk.household_design) if self.households else profile
-        )
+        return profile + _profile(self.households, self.chunk.household_design) if self.households else profile
 
     @cached_property
     def mass(self) -> Floats:
@@ -116,9 +110,7 @@ class Part:
         return Matrix(values.shape, values=values.toarray() if dense else values)
 
 
-def make_part(
-    crossed: Crossed, persons: Layout, households: Layout | None, origins: Floats, by_members: bool
-) -> Part:
+def make_part(crossed: Crossed, persons: Layout, households: Layout | None, origins: Floats, by_members: bool) -> Part:
     chunk, own = crossed.chunk, None
     if households and crossed.households:
         own = households.matrix(chunk, crossed.households, chunk.heads, origins)
@@ -127,13 +119,9 @@ def make_part(
 
 def _profile(matrix: Matrix, design: Floats) -> Floats:
     profile = np.empty((4, matrix.shape[1]))
-    profile[:3], profile[3] = matrix.totals(design), matrix.mapped(_is_filled).totals(np.sign(design))
+    profile[:3], profile[3] = matrix.totals(design), matrix.mapped(is_filled).totals(np.sign(design))
     if matrix.values is not None:
         amounts = Matrix(matrix.shape, None, matrix.values, matrix.columns)
         for line, change in ((1, np.abs), (2, np.square)):
             profile[line, matrix.columns] = amounts.mapped(change).totals(design)[matrix.columns]
     return profile
-
-
-def _is_filled(values: Floats) -> Floats:
-    return (values != 0).astype(float)

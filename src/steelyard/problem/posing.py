@@ -7,20 +7,22 @@ from functools import cached_property
 
 import numpy as np
 
-from ..core.arrays import Bools, Floats, Limit
+from ..core.arrays import Bools, Floats
 from ..core.blocks import Block, BlockRows
 from ..core.distances import least_ratio, link_for
 from ..core.goals import Goals
 from ..core.shards import Shards
 from ..core.thinning import better_start
 from ..errors import Fault, InputError, NamedTarget
-from ..phrases import counted, listed, number
+from ..phrases import listed, number
 from ..targets.table import TOTAL
 from .constraints import Constraints, Note, Role
+from .limiting import limit_faults, make_block, without_rows_of
 from .options import UNLIMITED, Options
 from .parts import Layout, Part, make_part
 from .sample import Sample
 
+NONE = np.zeros(0, int)
 STEADY = 0.9
 """An amount is centred where its squared mean is more than this share of its mean square."""
 
@@ -48,7 +50,7 @@ class Problem:
 
     @cached_property
     def before(self) -> Floats:
-        return self.plain.profile[0] * self.design_factor
+        return np.asarray(self.plain.profile[0] * self.design_factor)
 
     @cached_property
     def totals(self) -> Floats:
@@ -72,9 +74,7 @@ class Problem:
         """Totals of the plain columns as totals of the centred ones."""
         if not self.centre.any():
             return totals
-        return totals - np.where(
-            self.centre[:, None] != 0, self.centre[:, None] * totals[self.constraints.base], 0
-        )
+        return totals - np.where(self.centre[:, None] != 0, self.centre[:, None] * totals[self.constraints.base], 0)
 
     def goals_for(self, before: Floats, active: Bools | None = None) -> Goals:
         """The goals under other design weights, which give the columns these totals."""
@@ -101,18 +101,16 @@ class Problem:
             lower = np.where(one_sided, np.where(ceiling, -np.inf, 0), wanted - band)
             upper = np.where(one_sided, np.where(ceiling, 0, np.inf), wanted + band)
         typical = np.where(empty, 1, squares / np.where(empty, 1, absolute))
-        goals = Goals(
-            lower, upper, scale, np.where(empty, scale.max(axis=1, keepdims=True), squares), typical
-        )
+        goals = Goals(lower, upper, scale, np.where(empty, scale.max(axis=1, keepdims=True), squares), typical)
         return goals.only(constraints.active if active is None else active)
 
     @cached_property
     def zero_counts(self) -> Bools:
         """Targets that give their respondents no weight at all."""
         zero = self.constraints.active & (self.totals == 0) & (self.constraints.tolerance == 0)
-        if self.relaxed and max(self.options.bounds[0], self.options.weight_bounds[0], least_ratio(self.options.method)) >= 0:
+        if self.relaxed and not self.options.allows_negative_weights:
             zero &= np.isinf(self.constraints.priority)
-        return zero & self.constraints.is_count & (self.before > 0) if zero.any() else zero
+        return np.asarray(zero & self.constraints.is_count & (self.before > 0) if zero.any() else zero)
 
     @cached_property
     def usual_scale(self) -> float:
@@ -136,9 +134,12 @@ class Problem:
     def rows(self) -> BlockRows:
         return BlockRows(self.blocks)
 
+    def limit_faults(self) -> list[Fault]:
+        return limit_faults(self.options, self.open_blocks)
+
     def start(self) -> Floats:
         start, options = self._scaling_start(), self.options
-        if options.method == "linear" and options.bounds == options.weight_bounds == UNLIMITED:
+        if options.method == "linear" and not options.has_limits:
             return start
         before = self.centred.profile[0, :, None] * self.design_factor
         return better_start(self.blocks, self.sample.rows, self.goals, before, start)
@@ -147,21 +148,13 @@ class Problem:
         """Zero or, where the design weights are far from the population, multipliers that scale them all."""
         start, options, constraints = np.zeros((len(self.constraints), 1)), self.options, self.constraints
         size = constraints.sizes.get(False)
-        plain = (
-            options.weight_bounds == UNLIMITED
-            and not options.scale
-            and options.household_distance == "person"
-        )
+        plain = options.weight_bounds == UNLIMITED and not options.scale and options.household_distance == "person"
         if size is not None and constraints.known[size] and plain:
             ratio, (least, most) = self.totals[size] / self.before[size], options.bounds
-            columns = (
-                [size] if constraints.active[size] else next(iter(constraints.partitions.get(False, [])), [])
-            )
+            columns = np.array([size]) if constraints.active[size] else constraints.partitions.get(False, [NONE])[0]
             if not 0.7 < ratio < 1.4 and least < ratio < most:
                 with np.errstate(over="ignore"):
-                    score = link_for(options.method, max(least, least_ratio(options.method)), most).score(
-                        ratio
-                    )
+                    score = link_for(options.method, max(least, least_ratio(options.method)), most).score(ratio)
                 start[columns] = score if np.isfinite(score) else 0
         return start
 
@@ -181,15 +174,13 @@ class Problem:
         """Each target in the user's terms, after any repair."""
         constraints = self.constraints
         wanted = np.where(constraints.is_level_mean, constraints.stated, self.in_stated_terms(self.totals))
-        wanted = np.where(
-            np.isclose(wanted, constraints.stated, rtol=1e-14, atol=0), constraints.stated, wanted
-        )
+        wanted = np.where(np.isclose(wanted, constraints.stated, rtol=1e-14, atol=0), constraints.stated, wanted)
         return np.where(constraints.active | (constraints.role != Role.STATED), wanted, np.nan)
 
     @cached_property
     def respondents(self) -> Floats:
         counts = self.plain.profile[3]
-        return np.where(self.constraints.is_level_mean, counts[self.constraints.base], counts)
+        return np.asarray(np.where(self.constraints.is_level_mean, counts[self.constraints.base], counts))
 
     def named(self, column: int) -> NamedTarget:
         constraints = self.constraints
@@ -210,10 +201,7 @@ class Problem:
             message = f"The design weights were multiplied by {number(self.design_factor, 6)} to fit the population."
             notes.append(Note("rescaled", message))
         for variable, groups in self.options.merge.items():
-            notes += [
-                Note("merged", f"The levels {listed(group, 99)} of {variable} were merged.")
-                for group in groups
-            ]
+            notes += [Note("merged", f"The levels {listed(group, 99)} of {variable} were merged.") for group in groups]
         return notes
 
 
@@ -230,11 +218,7 @@ def pose(sample: Sample, constraints: Constraints, options: Options, relaxed: bo
         factor = constraints.population[household] / plain.profile[0, constraints.sizes[household]]
 
     # Σ w (y − c) has a known total only where the count of the same rows is fixed.
-    fixed = (
-        constraints.known & constraints.active & np.isinf(constraints.priority)
-        if relaxed
-        else constraints.known
-    )
+    fixed = constraints.known & constraints.active & np.isinf(constraints.priority) if relaxed else constraints.known
     centre, centred = np.zeros(len(constraints)), plain
     movable = (constraints.base >= 0) & fixed[constraints.base] & constraints.active
     if movable.any() and (movable := movable & ~constraints.is_count & ~constraints.is_level_mean).any():
@@ -276,54 +260,4 @@ def _columns(sample: Sample, constraints: Constraints, options: Options, origins
         columns = Columns(parts, parts.sum(Part.profile))
         if len(sample.matrices) < 2:
             sample.matrices[key] = columns
-    return columns  # type: ignore[no-any-return]
-
-
-def make_block(part: Part, options: Options, factor: Floats | float, usual_scale: float) -> Block:
-    """`factor` multiplies the design weights: all alike, or for each unit and problem."""
-    chunk, scale = part.chunk, part.chunk.rows.scale
-    mass = part.mass[:, None] if np.ndim(factor) == 0 and factor == 1 else part.mass[:, None] * factor
-    lower: Limit = max(options.bounds[0], least_ratio(options.method))
-    upper: Limit = options.bounds[1]
-    if options.weight_bounds != UNLIMITED:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            design = np.where(chunk.rows.design > 0, chunk.rows.design, np.nan)
-            least, most = (limit / design for limit in options.weight_bounds)
-            if chunk.starts is not None:
-                least, most = np.fmax.reduceat(least, chunk.heads), np.fmin.reduceat(most, chunk.heads)
-            # Rows without weight are exempt. Their limits need only be harmless.
-            lower = np.where(mass > 0, np.fmax(lower, least[:, None] / factor), 0.5)
-            upper = np.where(mass > 0, np.fmin(upper, most[:, None] / factor), 2)
-    if scale is not None:
-        scale = (scale if chunk.starts is None else scale[chunk.heads])[:, None] / usual_scale
-    return Block(part.units, mass, options.method, lower, upper, scale)
-
-
-def without_rows_of(block: Block, columns: Bools) -> Block:
-    """Take out the rows that count in these columns, wherever the limits allow them no weight."""
-    covered = block.matrix.times(columns[:, None].astype(float)) > 0
-    return replace(block, mass=np.where(covered & (np.asarray(block.lower) <= 0), 0, block.mass))
-
-
-def limit_faults(problem: Problem) -> list[Fault]:
-    """Limits that leave some row no ratio, or that do not define the logit distance."""
-    options = problem.options
-    if options.weight_bounds == UNLIMITED:
-        fine = options.method != "logit" or options.bounds[0] < 1 < options.bounds[1]
-        return (
-            [] if fine else [Fault("option", "logit needs a lower bound below 1 and an upper bound above 1.")]
-        )
-
-    def count(block: Block) -> Floats:
-        lower, upper = np.asarray(block.lower), np.asarray(block.upper)
-        return np.array([(lower > upper * (1 + 1e-14)).sum(), ((lower >= 1) | (upper <= 1)).sum()])
-
-    (crossed, off_centre), noun = problem.open_blocks.sum(count), "household" if options.household else "row"
-    if crossed:
-        why = "their members' design weights are too far apart, or " * bool(options.household)
-        message = f"No ratio keeps {counted(crossed, noun)} within weight_bounds: {why}`bounds` forbid it. Widen one."
-        return [Fault("limits", message)]
-    if off_centre and options.method == "logit":
-        message = f"logit needs design weights strictly inside weight_bounds, and those of {counted(off_centre, noun)}"
-        return [Fault("option", f"{message} are not. Widen the limits, or use the entropy method.")]
-    return []
+    return columns

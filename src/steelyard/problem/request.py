@@ -103,9 +103,7 @@ class Planner:
                 self.request.roles[role] = column
 
     def _column(self, name: str, role: str, faults: list[Fault]) -> str | None:
-        if (column := self.names.find(name)) is None and (
-            fault := self.names.absent(name, role)
-        ) not in faults:
+        if (column := self.names.find(name)) is None and (fault := self.names.absent(name, role)) not in faults:
             faults.append(fault)
         return column
 
@@ -120,9 +118,7 @@ class Planner:
         if any(households):
             self.request.needs_household_weight = True
             if not self.options.household:
-                message = (
-                    "Some targets count households. Name the column that identifies them, with `household`."
-                )
+                message = "Some targets count households. Name the column that identifies them, with `household`."
                 faults.append(Fault("option", message))
 
         typed: dict[tuple[str, str | None, bool, bool], list[int]] = {}
@@ -137,9 +133,7 @@ class Planner:
                 continue
             if whole and of:
                 message = f"Row {targets.row[rows[0]]} of the targets has `of` but no level of {name!r}."
-                faults.append(
-                    Fault("targets", f"{message} For the whole sample, put {of!r} as the variable.", name)
-                )
+                faults.append(Fault("targets", f"{message} For the whole sample, put {of!r} as the variable.", name))
             elif whole and (column := self._column(name, "named in the targets", faults)):
                 amounts |= dict.fromkeys(rows, self._whole_amount(column, household))
             elif not whole:
@@ -156,9 +150,7 @@ class Planner:
         index = self.request.amount(column, household)
         self.request.whole_amounts.add(index)
         if self.request.keep_missing:
-            self.request.crossed[self.request.variable(Variable(column, marks_missing=True), household),] = (
-                None
-            )
+            self.request.crossed[self.request.variable(Variable(column, marks_missing=True), household),] = None
         return index
 
     def _margin(

@@ -20,9 +20,7 @@ from .sizes import Counts, Sizes
 
 def resolve(sample: Sample, plan: Plan, options: Options, faults: list[Fault]) -> Constraints:
     constraints = Constraints.of_targets(plan.targets)
-    matched = [
-        _match_margin(sample, constraints, index, m, options, faults) for index, m in enumerate(plan.margins)
-    ]
+    matched = [_match_margin(sample, constraints, index, m, options, faults) for index, m in enumerate(plan.margins)]
     pairs = list(zip(plan.margins, matched, strict=True))
     counts = [Counts(margin, match, constraints) for margin, match in pairs if margin.amount is None]
     sizes = Sizes(sample, constraints, counts, options, faults)
@@ -44,9 +42,7 @@ def _cells(match: Match, columns: Ints) -> tuple[Ints, Ints]:
 
 def _repeated_fault(constraints: Constraints, columns: Ints) -> Fault:
     rows, first = tuple(constraints.targets.row[columns].tolist()), int(columns[0])
-    message = (
-        f"The target for {constraints.name(first)} is given more than once, in rows {listed(rows)}. Keep one."
-    )
+    message = f"The target for {constraints.name(first)} is given more than once, in rows {listed(rows)}. Keep one."
     return Fault("duplicate", message, constraints.variable[first], rows=rows)
 
 
@@ -65,11 +61,7 @@ def _match_margin(
 
     for repeated in match.repeated:
         for measure in set(constraints.measure[rows[repeated]]) if margin.amount is not None else [None]:
-            same = (
-                rows[repeated]
-                if measure is None
-                else rows[repeated][constraints.measure[rows[repeated]] == measure]
-            )
+            same = rows[repeated] if measure is None else rows[repeated][constraints.measure[rows[repeated]] == measure]
             faults += [_repeated_fault(constraints, same)] if len(same) > 1 else []
     if match.absent or match.uncovered.any():
         wanting = np.abs(constraints.stated[rows]) > constraints.tolerance[rows]
@@ -80,16 +72,12 @@ def _match_margin(
             empty &= np.isinf(constraints.priority[rows]) | (constraints.measure[rows] == MEAN)
         faults += one_sided_faults(margin, match, [levels[place] for place in np.flatnonzero(empty)])
     if match.pooled:
-        message = (
-            f"In {margin.name}, {quoted(match.pooled)} joined levels that differ only in case or spaces."
-        )
+        message = f"In {margin.name}, {quoted(match.pooled)} joined levels that differ only in case or spaces."
         constraints.notes.append(Note("labels", message))
     return match
 
 
-def _whole_amounts(
-    sample: Sample, constraints: Constraints, plan: Plan, sizes: Sizes, faults: list[Fault]
-) -> None:
+def _whole_amounts(sample: Sample, constraints: Constraints, plan: Plan, sizes: Sizes, faults: list[Fault]) -> None:
     if not plan.amounts:
         return
     constraints.amounts = dict(plan.amounts)
@@ -118,18 +106,14 @@ def _level_amounts(constraints: Constraints, margin: Margin, match: Match, count
     bases = np.array([stated.get(cover, -1) for cover in _covers(match, len(rows))])
     means = constraints.measure[rows] == MEAN
     new = means & (bases < 0)
-    bases[new] = constraints.add(
-        Role.COUNT, margin.name, [constraints.level[r] for r in rows[new]], margin.household
-    )
+    bases[new] = constraints.add(Role.COUNT, margin.name, [constraints.level[r] for r in rows[new]], margin.household)
     constraints.base[rows] = bases
     _copy_cells(constraints, match, np.where(new, bases, -1), margin.household, None)
 
     # |mean − m| ≤ δ is two constraints: Σ w (y − m + δ) ≥ 0, and Σ w (y − m − δ) ≤ 0.
     banded = means & (constraints.tolerance[rows] > 0)
     floors = rows[banded]
-    ceilings = constraints.add(
-        Role.CEILING, margin.name, [constraints.level[r] for r in floors], margin.household
-    )
+    ceilings = constraints.add(Role.CEILING, margin.name, [constraints.level[r] for r in floors], margin.household)
     for name in ("measure", "stated", "tolerance", "priority", "active", "base", "margin"):
         getattr(constraints, name)[ceilings] = getattr(constraints, name)[floors]
     for floor, ceiling in zip(floors, ceilings, strict=True):
@@ -158,9 +142,7 @@ def _covers(match: Match, count: int) -> list[frozenset[int]]:
     return list(map(frozenset, covers))
 
 
-def _copy_cells(
-    constraints: Constraints, match: Match, columns: Ints, household: bool, amount: int | None
-) -> None:
+def _copy_cells(constraints: Constraints, match: Match, columns: Ints, household: bool, amount: int | None) -> None:
     """Give more columns the rows of some levels. Levels whose column is -1 are passed over."""
     cells, into = _cells(match, columns)
     if (into >= 0).any():

@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ..core.arrays import Floats, Ints
-from ..core.curvature import MOST_DENSE_TARGETS
+from ..core.matrix import MOST_DENSE_TARGETS
 from ..core.shards import Shards
 from ..errors import Fault, InputError
 from ..tables.columns import Labels, relabel
@@ -22,6 +22,8 @@ from .crossings import Crossings
 from .encoding import encode, holds_numbers
 from .options import Options
 from .request import Request, Variable
+
+MOST_ROWS = 200_000_000
 
 
 @dataclass(frozen=True)
@@ -76,11 +78,11 @@ class InMemory:
     def load(self, request: Request, faults: list[Fault]) -> Loaded:
         if not self.table.height:
             raise InputError(*faults, "The sample has no rows.")
+        if self.table.height > MOST_ROWS:
+            raise InputError(f"The limit in memory is {MOST_ROWS:,} rows. Calibrate Parquet files with Dask.")
         rows, labels = encode(self.table, request, faults)
         for index in request.household_variables:
-            rows.codes[index] = relabel(
-                rows.codes[index], one_spelling(labels[index], labels[index]), labels[index]
-            )
+            rows.codes[index] = relabel(rows.codes[index], one_spelling(labels[index], labels[index]), labels[index])
         whole, order = gather_households(rows)
         return Loaded(Shards(split(whole)), labels, len(rows), order)
 
@@ -112,26 +114,16 @@ class Sample:
         """The user's rows, counting from 0, that a test on each chunk picks."""
         crossed = self.crossings.crossed
         if self.origins:
-            return np.sort(
-                np.concatenate(crossed.zip(self.origins).gather(lambda x: x[1][chosen(x[0].chunk)]))
-            )
-        return np.flatnonzero(
-            self.to_user_order(np.concatenate(crossed.gather(lambda part: chosen(part.chunk))))
-        )
+            return np.sort(np.concatenate(crossed.zip(self.origins).gather(lambda x: x[1][chosen(x[0].chunk)])))
+        return np.flatnonzero(self.to_user_order(np.concatenate(crossed.gather(lambda part: chosen(part.chunk)))))
 
 
-def load_sample(
-    source: Source, request: Request, options: Options, targets: int, faults: list[Fault]
-) -> Sample:
+def load_sample(source: Source, request: Request, options: Options, targets: int, faults: list[Fault]) -> Sample:
     loaded = source.load(request, faults)
     if "household" in request.roles:
         whole = loaded.chunks.gather(household_faults, request, options.household_distance == "person")
-        faults += {
-            (fault.variable, fault.message[:30]): fault for own in whole[::-1] for fault in own
-        }.values()
-    has_households = request.needs_household_weight and loaded.chunks.first().sum(
-        lambda c: c.starts is not None
-    )
+        faults += {(fault.variable, fault.message[:30]): fault for own in whole[::-1] for fault in own}.values()
+    has_households = request.needs_household_weight and loaded.chunks.first().sum(lambda c: c.starts is not None)
     if request.needs_household_weight and options.household and not has_households:
         raise InputError(*faults)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..core.arrays import Bools, Floats, Ints
+from ..core.arrays import Bools, Floats, Ints, sum_by
 from ..errors import Fault
 from ..phrases import apart, listed, number
 from ..targets.table import SHARE, Targets
@@ -28,7 +28,7 @@ def as_fractions(
 
     def reading(whole: int) -> tuple[Floats, Floats, Bools]:
         factors = np.where(signed, 0.01, 1 / whole)
-        sums = np.bincount(groups, typed * factors, len(complete))
+        sums = sum_by(groups, typed * factors, len(complete))
         # Trailing zeros get lost, so the finest digit typed is taken for all, and at least whole percents.
         digit = min((10.0 ** -targets.decimals[rows].clip(-9, 18) * factors).min(), 0.01)
         rounding = np.maximum(counts * digit / 2, 1e-9) * (1 + 1e-9)
@@ -45,9 +45,7 @@ def as_fractions(
     for group in np.flatnonzero(wrong)[:5]:
         total = apart(100 * sums[group], 100)[0]
         advice = "Correct them, or add the level that is left out." if complete[group] else "Correct them."
-        message = (
-            f"The shares of {name!r}{where(group)} add up to {total}%, which is no rounding of 100%. {advice}"
-        )
+        message = f"The shares of {name!r}{where(group)} add up to {total}%, which is no rounding of 100%. {advice}"
         faults.append(Fault("shares", message, name))
     others_are_percent = ((targets.measure == SHARE) & ~targets.percent & (targets.value > 1)).any()
     if all(fits) and others_are_percent and typed[~signed].any():
@@ -56,8 +54,6 @@ def as_fractions(
 
     rounded = complete & ~wrong & (sums > 0)
     if len(off := np.flatnonzero(rounded & (np.abs(sums - 1) > 1e-12))):
-        totals = listed([f"{number(100 * sums[group], 12)}%{where(group)}" for group in off], 3)
-        notes.append(
-            Note("normalised", f"The shares of {name} added up to {totals}, and were scaled to 100%.")
-        )
+        totals = listed([f"{number(100 * sums[group], 12)}%{where(group)}" for group in off.tolist()], 3)
+        notes.append(Note("normalised", f"The shares of {name} added up to {totals}, and were scaled to 100%."))
     return factors / np.where(rounded, sums, 1)[groups]

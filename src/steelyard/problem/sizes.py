@@ -63,9 +63,7 @@ class _FromDesign:
     def __call__(self, totals: np.ndarray, before: np.ndarray) -> None:
         totals[self.sizes] = before[self.sizes]
         if self.whole is not None:
-            totals[self.sizes] *= (totals[self.whole] - totals[self.others].sum(0)) / before[self.sizes].sum(
-                0
-            )
+            totals[self.sizes] *= (totals[self.whole] - totals[self.others].sum(0)) / before[self.sizes].sum(0)
 
 
 @dataclass(frozen=True)
@@ -92,18 +90,14 @@ class Sizes:
         self._groups: dict[tuple[tuple[int, ...], bool], Ints] = {}
         self._settled = [own for own in counts if not own.is_shares]
         for household in (False, True):
-            self._find_population(
-                [own for own in self._settled if own.margin.household == household], household
-            )
+            self._find_population([own for own in self._settled if own.margin.household == household], household)
         if options.rescale and not constraints.population:
             message = "rescale needs a population total: give `population`, or a complete margin of totals."
             faults.append(Fault("option", message))
         for own in sorted(counts, key=lambda own: len(own.margin.within)):
             if own.is_mixed:
                 name = own.margin.name
-                faults.append(
-                    Fault("targets", f"{name!r} mixes totals and shares. Use one kind in a margin.", name)
-                )
+                faults.append(Fault("targets", f"{name!r} mixes totals and shares. Use one kind in a margin.", name))
             elif own.is_shares:
                 self._convert_shares(own)
         for own in counts:
@@ -119,9 +113,7 @@ class Sizes:
         population = sums[0] if stated is None else stated
         if not population > 0:
             name = complete[0].margin.name
-            self.faults.append(
-                Fault("totals", f"The targets for {name!r} add up to zero. Correct them.", name)
-            )
+            self.faults.append(Fault("totals", f"The targets for {name!r} add up to zero. Correct them.", name))
             return
         constraints.population[household] = population
         agree = True
@@ -146,9 +138,7 @@ class Sizes:
                 self.constraints.restate(own.rows, population / total)
                 if abs(total / population - 1) > 1e-13:
                     old, new = apart(total, population)
-                    message = (
-                        f"The targets for {own.margin.name} were rescaled from a total of {old} to {new}."
-                    )
+                    message = f"The targets for {own.margin.name} were rescaled from a total of {old} to {new}."
                     self.constraints.notes.append(Note("rescaled", message))
 
     def _add(self, variables: tuple[int, ...], household: bool) -> Ints:
@@ -176,9 +166,7 @@ class Sizes:
         of_level[match.levels] = of_combination[match.combinations]
         if len(empty := np.flatnonzero(of_level < 0)):
             namings = [tuple(self.sample.namings[v][which] for v in variables) for which in (0, -1)]
-            by_label = {
-                loose(x): g for naming in namings for g, x in enumerate(joined_labels(groups, naming))
-            }
+            by_label = {loose(x): g for naming in namings for g, x in enumerate(joined_labels(groups, naming))}
             places = [margin.variables.index(variable) for variable in variables]
             for level in empty:
                 parts = str(self.constraints.level[own.rows[level]]).split(":")
@@ -231,8 +219,8 @@ class Sizes:
         complete, of_level = self._complete_groups(own, margin.within, len(sizes))
         placed = of_level >= 0
         if len(astray := own.rows[~placed & (constraints.stated[own.rows] > 0)]):
-            names = listed([constraints.name(column) for column in astray])
-            message = f"The share for {names} is not within one group of the sample. Correct or remove it."
+            strays = listed([constraints.name(column) for column in astray])
+            message = f"The share for {strays} is not within one group of the sample. Correct or remove it."
             self.faults.append(Fault("shares", message, margin.name))
         if not placed.any():
             return

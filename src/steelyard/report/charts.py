@@ -18,7 +18,8 @@ from ..phrases import number, printable
 INK, MUTED, RULE, BEFORE, AFTER, MISSED = "#1f2933", "#616e7c", "#e4e7eb", "#c98a2b", "#17607d", "#b3261e"
 MOST_TARGETS = 30
 STYLE: Any = {
-    "font.size": 9, "font.family": "sans-serif", "font.sans-serif": ["Liberation Sans", "Arial", "Helvetica", "DejaVu Sans"],
+    "font.size": 9, "font.family": "sans-serif",
+    "font.sans-serif": ["Liberation Sans", "Arial", "Helvetica", "DejaVu Sans"],
     "text.color": INK, "text.parse_math": False, "text.usetex": False,
     "axes.edgecolor": RULE, "axes.labelcolor": MUTED, "xtick.color": MUTED, "ytick.color": MUTED,
     "axes.spines.top": False, "axes.spines.right": False, "axes.spines.left": False, "axes.axisbelow": True,
@@ -48,9 +49,7 @@ def svg(figure: Figure) -> str:
 
 def gap(target: Facts, moment: str) -> float:
     """How far a total is from its target, as a share of the target. A zero target is measured against `before`."""
-    return float((target[moment] or 0) - target["wanted"]) / (
-        abs(target["wanted"]) or abs(target["before"] or 0) or 1
-    )
+    return float((target[moment] or 0) - target["wanted"]) / (abs(target["wanted"]) or abs(target["before"] or 0) or 1)
 
 
 def furthest(targets: list[Facts], most: int) -> list[Facts]:
@@ -69,9 +68,7 @@ def _targets(facts: Facts) -> Figure:
     shown = furthest(facts["targets"], MOST_TARGETS)
     figure, axes = _axes(7.6, 0.85 + 0.2 * len(shown))
     places = np.arange(len(shown))
-    before, after = (
-        100 * np.array([gap(target, moment) for target in shown]) for moment in ("before", "after")
-    )
+    before, after = (100 * np.array([gap(target, moment) for target in shown]) for moment in ("before", "after"))
     missed = np.array([target["status"] == "gave way" for target in shown], bool)
     axes.axvline(0, color=MUTED, linewidth=0.8)
     axes.hlines(places, before, after, color="#cbd2d9", linewidth=1.5)
@@ -92,9 +89,7 @@ def _targets(facts: Facts) -> Figure:
     axes.set_yticks(places, [name if len(name) <= 46 else name[:45] + "…" for name in names], color=INK)
     axes.set_ylim(max(len(shown), 1) - 0.4, -0.6)
     axes.xaxis.set_major_formatter(
-        FuncFormatter(
-            lambda value, _: f"{'+' * bool(value > 0)}{number(round(value, 9), 3)}%".replace("-", "−")
-        )
+        FuncFormatter(lambda value, _: f"{'+' * bool(value > 0)}{number(round(value, 9), 3)}%".replace("-", "−"))
     )
     axes.set_xlabel("Difference from the target")
     axes.grid(axis="x")
@@ -104,9 +99,7 @@ def _targets(facts: Facts) -> Figure:
 
 def _histogram(histogram: Facts, title: str) -> Figure:
     figure, axes = _axes(3.7, 2.1)
-    axes.stairs(
-        histogram["counts"], histogram["edges"], fill=True, color=AFTER, linewidth=0.6, edgecolor=AFTER
-    )
+    axes.stairs(histogram["counts"], histogram["edges"], fill=True, color=AFTER, linewidth=0.6, edgecolor=AFTER)
     if histogram["logarithmic"]:
         axes.set_xscale("log")
         few_decades = histogram["edges"][-1] < 300 * histogram["edges"][0]

@@ -53,9 +53,7 @@ def render_page(facts: Mapping[str, Any]) -> str:
         margins: dict[str, list[Any]] = {}
         for target in targets:
             if target["wanted"] is not None:
-                margins.setdefault(
-                    target["variable"] if target["level"] is not None else "amounts", []
-                ).append(target)
+                margins.setdefault(target["variable"] if target["level"] is not None else "amounts", []).append(target)
         more = {
             "charts": {name: Markup(svg(figure)) for name, figure in charts(facts).items()},
             "most_charted": MOST_TARGETS,
@@ -72,9 +70,7 @@ def render_page(facts: Mapping[str, Any]) -> str:
     return _environment().get_template("page.html").render(**facts, **more)
 
 
-def write_page(
-    facts: Mapping[str, Any], path: str | os.PathLike[str] | None, inputs: Sequence[Path] = ()
-) -> str:
+def write_page(facts: Mapping[str, Any], path: str | os.PathLike[str] | None, inputs: Sequence[Path] = ()) -> str:
     page = render_page(facts)
     if path is not None:
         check_outputs([Path(path)], inputs)

@@ -41,14 +41,10 @@ def fit_facts(
         "notes": [asdict(note) for note in notes],
         "figures": figures(calibration),
         "weights": asdict(spread)
-        | {
-            name: getattr(spread, name)
-            for name in ("effective_size", "design_effective_size", "design_effect")
-        },
+        | {name: getattr(spread, name) for name in ("effective_size", "design_effective_size", "design_effect")},
         "histograms": _histograms(calibration),
         "targets": [
-            {"name": name} | row
-            for name, row in zip(names, targets_frame(calibration).to_dicts(), strict=True)
+            {"name": name} | row for name, row in zip(names, targets_frame(calibration).to_dicts(), strict=True)
         ],
         "normalisation": NORMALISATION,
         "costs": [asdict(cost) for cost in costs],
@@ -65,8 +61,7 @@ def refusal_facts(error: SteelyardError, options: Mapping[str, Any], inputs: Inp
         facts |= {"status": "impossible", "verdict": error.headline}
         facts["conflicts"] = [asdict(conflict) for conflict in error.conflicts]
         facts["repairs"] = [
-            asdict(repair)
-            | {"changes": [asdict(target) | {"after": after} for target, after in repair.changes]}
+            asdict(repair) | {"changes": [asdict(target) | {"after": after} for target, after in repair.changes]}
             for repair in error.repairs
         ]
     elif isinstance(error, ConvergenceError):
@@ -102,11 +97,7 @@ def _histograms(calibration: Calibration) -> dict[str, Any]:
         edges = (np.geomspace if logarithmic else np.linspace)(least - pad, most + pad, BINS + 1)
 
         def count(own: Weighed, name: str = name, edges: np.ndarray = edges) -> np.ndarray:
-            values = (
-                own.weights[own.part.chunk.rows.design > 0]
-                if name == "weights"
-                else own.ratios[own.part.mass > 0]
-            )
+            values = own.weights[own.part.chunk.rows.design > 0] if name == "weights" else own.ratios[own.part.mass > 0]
             return np.histogram(values.clip(edges[0], edges[-1]), edges)[0]
 
         found[name] = {"edges": edges, "counts": calibration.weighed.sum(count), "logarithmic": logarithmic}
@@ -115,9 +106,7 @@ def _histograms(calibration: Calibration) -> dict[str, Any]:
 
 def _checksums(job: Job) -> Inputs:
     """For a table in memory, of the columns that the calibration used, written as CSV."""
-    targets = hashlib.sha256(
-        repr([np.asarray(column).tolist() for column in vars(job.targets).values()]).encode()
-    )
+    targets = hashlib.sha256(repr([np.asarray(column).tolist() for column in vars(job.targets).values()]).encode())
     inputs = [{"role": "targets", "name": "as read", "sha256": targets.hexdigest()}]
     if not isinstance(job.source, InMemory):
         return inputs

@@ -33,7 +33,8 @@ def description(calibration: Calibration) -> str:
     options, spread = calibration.problem.options, calibration.spread
     households = f" in {counted(spread.units, 'household')}" * bool(options.household)
     limits = limits_text(options)
-    return f"{counted(spread.rows, 'row')}{households}, calibrated by the {options.method} method{limits and f' within {limits}'}."
+    within = limits and f" within {limits}"
+    return f"{counted(spread.rows, 'row')}{households}, calibrated by the {options.method} method{within}."
 
 
 def negative_weights(calibration: Calibration) -> str | None:
@@ -53,9 +54,7 @@ def notes_of(calibration: Calibration) -> list[Note]:
     notes += problem.notes
     if len(zeros := np.flatnonzero(problem.zero_counts).tolist()):
         names = listed([constraints.name(column) for column in zeros])
-        notes.append(
-            Note("zero", f"The target for {names} is zero, so the {unit_noun(problem)}s there have weight 0.")
-        )
+        notes.append(Note("zero", f"The target for {names} is zero, so the {unit_noun(problem)}s there have weight 0."))
     if calibration.on_edge:
         message = f"The targets can be met only by giving {counted(calibration.spread.zero, 'row')} weight 0."
         notes.append(Note("zero", message))
@@ -66,21 +65,19 @@ def notes_of(calibration: Calibration) -> list[Note]:
             for c in columns[:MOST_TARGETS_SHOWN]
         ]
         total = number(calibration.misses.sum())
-        notes.append(
-            Note("relaxed", f"The relative misses add up to {total}. These gave way: {'; '.join(changes)}.")
-        )
+        notes.append(Note("relaxed", f"The relative misses add up to {total}. These gave way: {'; '.join(changes)}."))
     return notes
 
 
 def figures(calibration: Calibration) -> dict[str, str]:
     spread = calibration.spread
-    at_limit = f" ({counted(spread.at_limit, unit_noun(calibration.problem))} at a limit)" * bool(
-        spread.at_limit
-    )
+    at_limit = f" ({counted(spread.at_limit, unit_noun(calibration.problem))} at a limit)" * bool(spread.at_limit)
+    weights = f"{number(spread.least_weight)} to {number(spread.most_weight)}"
+    after, before = number(spread.effective_size, 3), number(spread.design_effective_size, 3)
     return {
-        "Weights": f"{number(spread.least_weight)} to {number(spread.most_weight)}, adding up to {number(spread.total)}",
+        "Weights": f"{weights}, adding up to {number(spread.total)}",
         "Ratios": f"{number(spread.least_ratio, 3)} to {number(spread.most_ratio, 3)}{at_limit}",
-        "Effective sample size": f"{number(spread.effective_size, 3)} (before: {number(spread.design_effective_size, 3)})",
+        "Effective sample size": f"{after} (before: {before})",
         "Design effect": f"{number(spread.design_effect, 3)} (Kish's, from unequal weights)",
     }
 
@@ -109,10 +106,7 @@ def target_lines(calibration: Calibration, columns: Ints) -> list[list[str]]:
         [
             constraints.name(column)
             + " (households)" * bool(constraints.household[column] and constraints.role[column] != Role.SIZE),
-            *(
-                shown(column, values[column])
-                for values in (problem.wanted, problem.stated_before, calibration.after)
-            ),
+            *(shown(column, values[column]) for values in (problem.wanted, problem.stated_before, calibration.after)),
             f"{problem.respondents[column]:,.0f}",
         ]
         for column in columns.tolist()
@@ -133,9 +127,7 @@ def cost_lines(costs: Sequence[Cost]) -> list[list[str]]:
 
 
 def costs_text(costs: Sequence[Cost]) -> str:
-    table = grid(
-        ["Dropping", "", "effective size", "divergence", "largest ratio"], cost_lines(costs), labels=2
-    )
+    table = grid(["Dropping", "", "effective size", "divergence", "largest ratio"], cost_lines(costs), labels=2)
     return printable(f"What comes back if a margin or one target is dropped:\n{table}")
 
 

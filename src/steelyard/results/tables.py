@@ -22,9 +22,7 @@ NORMALISATION = (
 def shown_columns(problem: Problem) -> Ints:
     """The user's targets, and those implied ones that bind."""
     constraints = problem.constraints
-    return np.flatnonzero(
-        (constraints.role == Role.STATED) | constraints.active & (constraints.role != Role.CEILING)
-    )
+    return np.flatnonzero((constraints.role == Role.STATED) | constraints.active & (constraints.role != Role.CEILING))
 
 
 def user_multipliers(calibration: Calibration) -> Floats:
@@ -85,8 +83,6 @@ def households_frame(calibration: Calibration) -> pl.DataFrame:
             "ratio": np.where(weighed.part.mass > 0, weighed.ratios[:, 0], np.nan),
             "weight": weighed.household_weights[:, 0],
         }
-        return pl.DataFrame(
-            {"household": chunk.rows.household.gather(chunk.heads), **figures}, nan_to_null=True
-        )
+        return pl.DataFrame({"household": chunk.rows.household.gather(chunk.heads), **figures}, nan_to_null=True)
 
     return pl.concat(calibration.weighed.gather(of_chunk))

@@ -5,20 +5,22 @@ from __future__ import annotations
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
 
-from ..api import calibrate, pool_for, targets_from
+from ..api import calibrate, pool_for
 from ..core.arrays import Floats, Ints
 from ..errors import InputError, NegativeWeightsWarning, SteelyardError
 from ..estimation.design import Sampling, read_design
-from ..estimation.statistics import STATISTICS, as_list
+from ..estimation.statistics import STATISTICS
+from ..files.document import Document
 from ..fit import Fit
 from ..problem.options import METHODS, OTHER_NAMES
 from ..progress import spread_over
-from ..tables.frames import Table, as_table
+from ..tables.frames import Table, as_list, as_table
+from ..targets.tabulating import Wanted, as_targets, tabulate
 from .draws import bias_and_mse, design_weights, draw
 
 KEYS = ["statistic", "variable", "domain"]
@@ -78,21 +80,13 @@ def compare(
     if unknown := set(methods) - {"ht", *METHODS}:
         raise InputError(f"There is no method {unknown.pop()!r}. Choose among ht, {', '.join(METHODS)}.")
     if samples < 1 or seed < 0 or (reference_size and shares):
-        raise InputError(
-            "samples must be at least 1, seed cannot be negative, and reference_size excludes shares."
-        )
-    targets = targets_from(
-        table,
-        margins,
-        amounts=amounts,
-        household_margins=household_margins,
-        household_amounts=household_amounts,
-        household=household,
-        shares=shares,
-    )
-    targets = pl.DataFrame(
-        {name: as_table(targets).column(name) for name in as_table(targets).names.columns}
-    ).fill_nan(None)
+        raise InputError("samples must be at least 1, seed cannot be negative, and reference_size excludes shares.")
+    variables = {
+        "amounts": amounts,
+        "household_margins": household_margins,
+        "household_amounts": household_amounts,
+    }
+    targets = as_targets(tabulate(table, Wanted.of(variables | {"margins": margins, "household": household})), shares)
     census = calibrate(table, targets, household=household)
     design = read_design(census._units, Sampling(strata=strata, lonely="certainty"))
     stratum = design.stratum[design.cluster]
@@ -106,14 +100,23 @@ def compare(
             )
 
     statistics = {k: v for k, v in estimates.items() if k in (*STATISTICS, "by", "unit", "skip_missing")}
-    truth = as_table(census.estimate(**statistics))
+    found_truth = as_table(census.estimate(**statistics))
+    truth = pl.DataFrame({name: found_truth.column(name) for name in [*KEYS, "estimate"]})
     experiment = Experiment(
-        _as_frame(table), table.value_labels, census._job.sample.to_user_order(census._units.of_row),
-        members, sizes, targets,  # type: ignore[arg-type]
-        pl.DataFrame({name: truth.column(name) for name in [*KEYS, "estimate"]}).cast(dict.fromkeys(KEYS, pl.String)),  # type: ignore[arg-type]
-        methods, {"household": household, "bounds": bounds}, estimates | {"strata": strata}, seed,
-        _unit_totals(census) if reference_size else None, reference_size or 0,
-    )  # fmt: skip
+        population=_as_frame(table),
+        value_labels=table.value_labels,
+        unit_of_row=census._job.sample.to_user_order(census._units.of_row),
+        strata=list(members),
+        sizes=cast(list[int], sizes),
+        targets=targets,
+        truth=truth.with_columns(pl.col(KEYS).cast(pl.String)),
+        methods=methods,
+        options={"household": household, "bounds": bounds},
+        asked=estimates | {"strata": strata},
+        seed=seed,
+        unit_totals=_unit_totals(census) if reference_size else None,
+        reference_size=reference_size or 0,
+    )
     batches = [range(start, min(start + BATCH, samples)) for start in range(0, samples, BATCH)]
     with warnings.catch_warnings(action="ignore", category=NegativeWeightsWarning):
         results = list(spread_over(pool_for(client), "Samples", _run, batches, experiment))
@@ -126,10 +129,9 @@ def compare(
 
 def _as_frame(table: Table) -> pl.DataFrame:
     """Columns that were read as numbers are kept so, whatever the file's way of writing them."""
-    numeric = set(getattr(getattr(table, "numerals", None), "converted", ()))
-    return pl.DataFrame(
-        {name: table.numeric(name) if name in numeric else table.column(name) for name in table.names.columns}
-    )
+    if not isinstance(table, Document):
+        return table.portable()
+    return table.frame.with_columns(table.numerals.converted.values())
 
 
 def _unit_totals(census: Fit) -> Any:
@@ -158,16 +160,15 @@ def _run(indices: range, experiment: Experiment) -> tuple[Floats, SteelyardError
             covariance = count * (count - size) / size * np.atleast_2d(np.cov(reference.T))
 
         for column, method in enumerate(experiment.methods):
-            options, asked = experiment.options | {"method": method}, experiment.asked | {"seed": index}
+            options: dict[str, Any] = {**experiment.options, "method": method}
+            asked: dict[str, Any] = {**experiment.asked, "seed": index}
             own = targets
             if method == "ht":
                 options |= {"method": None, "bounds": None}
                 own = targets.select(pl.exclude("total", "share"), total=pl.lit("free"))
             try:
                 fit = calibrate(sample, own, weight=WEIGHT, value_labels=experiment.value_labels, **options)
-                table = fit.estimate(
-                    fpc=FPC, target_covariance=None if method == "ht" else covariance, **asked
-                )
+                table = fit.estimate(fpc=FPC, target_covariance=None if method == "ht" else covariance, **asked)
             except SteelyardError as refusal:
                 error = refusal
                 continue
@@ -177,8 +178,7 @@ def _run(indices: range, experiment: Experiment) -> tuple[Floats, SteelyardError
             # A level that a sample lacks has the proportion 0 there.
             lacking = pl.col("respondents").is_null() & (pl.col("statistic") == "proportion")
             found[place, column] = aligned.select(
-                pl.when(lacking).then(0.0).otherwise(name).alias(name)
-                for name in ("estimate", "lower", "upper")
+                pl.when(lacking).then(0.0).otherwise(name).alias(name) for name in ("estimate", "lower", "upper")
             ).to_numpy()
     return found, error
 
@@ -197,6 +197,4 @@ def _summary(experiment: Experiment, found: Floats) -> pl.DataFrame:
         for place, method in enumerate(experiment.methods)
     ]  # fmt: skip
     whole = pl.concat(frames).sort("index", maintain_order=True).fill_nan(None)
-    return whole.select(
-        "statistic", "method", "bias", "mse", "coverage", "variable", "domain", "truth", "no_solution"
-    )
+    return whole.select("statistic", "method", "bias", "mse", "coverage", "variable", "domain", "truth", "no_solution")

@@ -14,7 +14,7 @@ _PERSONS: dict[str, Any] = {"margins": ["sex", "region", "education"], "amounts"
 _HOUSEHOLDS = _PERSONS | {"household": "household", "household_margins": ["tenure"]}
 _MEANS: dict[str, Any] = {"mean": ["spending", "employed"]}
 _ALL = _MEANS | {"total": "spending", "median": "spending"}
-SCENARIOS = {
+SCENARIOS: dict[str, dict[str, Any]] = {
     "linearised": _PERSONS | _ALL,
     "bootstrap": _PERSONS | _ALL | {"variance": "bootstrap"},
     "likelihood ratio": _PERSONS | _MEANS | {"interval": "likelihood"},
@@ -40,9 +40,7 @@ def coverage(seed: int, samples: int, client: Any) -> pl.DataFrame:
         "samples": samples,
         "seed": seed,
     }
-    return pl.concat(
-        compare(population, client=client, **common, **scenario).select(
-            pl.lit(name).alias("scenario"), pl.all()
-        )
-        for name, scenario in SCENARIOS.items()
-    )
+    tables: dict[str, pl.DataFrame] = {
+        name: compare(population, client=client, **common, **scenario) for name, scenario in SCENARIOS.items()
+    }
+    return pl.concat([table.select(pl.lit(name).alias("scenario"), pl.all()) for name, table in tables.items()])

@@ -12,10 +12,7 @@ from ..core.arrays import Floats, Ints
 def draw(rng: np.random.Generator, strata: Sequence[Ints], sizes: Sequence[int]) -> Ints:
     """A simple random sample without replacement from each stratum's members, one stratum after another."""
     return np.concatenate(
-        [
-            members[rng.choice(len(members), size, replace=False)]
-            for members, size in zip(strata, sizes, strict=True)
-        ]
+        [members[rng.choice(len(members), size, replace=False)] for members, size in zip(strata, sizes, strict=True)]
     )
 
 

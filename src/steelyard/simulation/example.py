@@ -34,8 +34,7 @@ def example(seed: int = 0) -> Example:
     chosen = draw(rng, strata, sizes)
     drawn = homes[chosen].with_columns(design_weight=design_weights(strata, sizes) / 0.7)
     responds = (
-        rng.random(len(chosen))
-        < 0.5 + 0.18 * (drawn["tenure"] == "owner").to_numpy() + 0.04 * drawn["size"].to_numpy()
+        rng.random(len(chosen)) < 0.5 + 0.18 * (drawn["tenure"] == "owner").to_numpy() + 0.04 * drawn["size"].to_numpy()
     )
     weights = drawn.filter(responds).select("household", pl.col("design_weight").round(2))
     people = population.join(weights, on="household", maintain_order="left")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ..core.arrays import Floats
+from ..core.arrays import Floats, sum_by
 from ..core.distances import CURVES
 from ..core.goals import TOLERANCE
 from ..core.shards import Shards
@@ -24,6 +24,7 @@ CUTS = 100.0 * 2 ** np.arange(10)
 
 STATISTICS = ["mean_high", "mean_low", *(f"band_{band}" for band in range(1, 12))]
 METHODS = ["ht", "entropy", "likelihood"]
+MOST = 100_000
 BATCH = 1000
 """Samples that are solved together."""
 
@@ -37,8 +38,8 @@ class Table2:
 
 
 def wittenberg(seed: int, censuses: int, samples: int, pool: Shards[Any]) -> Table2:
-    if min(censuses, samples) < 1 or seed < 0:
-        raise InputError("censuses and samples must be at least 1, and the seed cannot be negative.")
+    if not (1 <= censuses <= MOST and 1 <= samples <= MOST) or seed < 0:
+        raise InputError(f"censuses and samples must be from 1 to {MOST:,}, and the seed cannot be negative.")
     step = max(1, BATCH // samples)
     batches = [range(start, min(start + step, censuses)) for start in range(0, censuses, step)]
     results = list(spread_over(pool, "Censuses", _run, batches, seed, samples))
@@ -69,12 +70,9 @@ def wittenberg(seed: int, censuses: int, samples: int, pool: Shards[Any]) -> Tab
 
 def _statistics(income: Floats, weights: Floats, high: int) -> Floats:
     """Samples x statistics, where the first `high` columns are the richer stratum."""
-    means = [
-        np.sum((weights * income)[:, own], 1) / weights[:, own].sum(1)
-        for own in (slice(high), slice(high, None))
-    ]
+    means = [np.sum((weights * income)[:, own], 1) / weights[:, own].sum(1) for own in (slice(high), slice(high, None))]
     cells = np.searchsorted(CUTS, income) + 11 * np.arange(len(income))[:, None]
-    bands = np.bincount(cells.ravel(), weights.ravel(), 11 * len(income)).reshape(-1, 11)
+    bands = sum_by(cells.ravel(), weights.ravel(), 11 * len(income)).reshape(-1, 11)
     return np.column_stack([*means, bands / weights.sum(axis=1, keepdims=True)])
 
 
@@ -99,9 +97,7 @@ def _run(censuses: range, seed: int, samples: int) -> tuple[Floats, Floats, int]
     is_high = np.broadcast_to(np.arange(2 * PER_STRATUM) < PER_STRATUM, income.shape)
     columns = np.stack([is_high, ~is_high, income / mean[:, None] - 1], axis=1)
     by_stratum = columns[:, 2].reshape(-1, 2, PER_STRATUM)
-    least, most = (
-        (ends * wanted[:, :2]).sum(axis=1) for ends in (by_stratum.min(axis=2), by_stratum.max(axis=2))
-    )
+    least, most = ((ends * wanted[:, :2]).sum(axis=1) for ends in (by_stratum.min(axis=2), by_stratum.max(axis=2)))
     solvable = (least < 0) & (most > 0)
 
     estimates = np.full((len(income), len(STATISTICS), len(METHODS)), np.nan)

@@ -59,9 +59,7 @@ def bands_among(labels: Iterable[str]) -> tuple[Band, ...]:
     # As with ages, 16-24 followed by 25-44 runs up to 25.
     starts = {band.least for band in bands if band.has_least}
     return tuple(
-        replace(band, most=band.most + 1, has_most=False)
-        if band.has_most and band.most + 1 in starts
-        else band
+        replace(band, most=band.most + 1, has_most=False) if band.has_most and band.most + 1 in starts else band
         for band in bands
     )
 

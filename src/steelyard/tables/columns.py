@@ -33,10 +33,11 @@ def factorize(series: pl.Series) -> tuple[Ints, Labels]:
     stride = max(1, len(keys) // FIRST_LOOK) | 1
     known, first = _distinct(keys[::stride])
     first = first * stride
-    table = np.zeros(1 << min(max(len(known) ** 2 * 32, 4096).bit_length(), 19), np.min_scalar_type(len(known)))
+    table: Ints = np.zeros(1 << min(max(len(known) ** 2 * 32, 4096).bit_length(), 19), np.min_scalar_type(len(known)))
     table[known & (len(table) - 1)] = np.arange(len(known))
 
-    codes, strays = np.empty(len(keys), table.dtype), []
+    codes: Ints = np.empty(len(keys), table.dtype)
+    strays = []
     for start in range(0, len(keys), SLICE):
         part, found = keys[start : start + SLICE], codes[start : start + SLICE]
         table.take(part & (len(table) - 1), out=found, mode="wrap")
@@ -51,7 +52,9 @@ def factorize(series: pl.Series) -> tuple[Ints, Labels]:
         codes = codes.astype(np.min_scalar_type(len(first)))
         codes[rows] = np.where(new, len(known) + np.cumsum(new) - 1, place)[which]
 
-    return codes, labels_of(series[first] if len(first) > 40 else [series.item(row) for row in first.tolist()], series.dtype)
+    return codes, labels_of(
+        series[first] if len(first) > 40 else [series.item(row) for row in first.tolist()], series.dtype
+    )
 
 
 def labels_of(values: Iterable[Any], dtype: pl.DataType) -> Labels:
@@ -114,9 +117,7 @@ def row_fault(kind: str, column: str, rows: Ints | Sequence[int], what: str, adv
     """A fault in some rows, which are given counting from 0."""
     named = tuple(int(row) + 1 for row in rows[:MOST_ROWS_KEPT])
     first = rows_named(named[:5]).replace(" and ", ", ") + ", ..." if len(rows) > 5 else rows_named(named)
-    return Fault(
-        kind, f"{column!r} {what} in {counted(len(rows), 'row')} ({first}). {advice}", column, rows=named
-    )
+    return Fault(kind, f"{column!r} {what} in {counted(len(rows), 'row')} ({first}). {advice}", column, rows=named)
 
 
 def unreadable_fault(column: str, example: object, rows: Ints, advice: str = "Correct it.") -> Fault:

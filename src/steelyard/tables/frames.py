@@ -64,7 +64,8 @@ class Table:
             return self
         wider = copy(self)
         wider.extra = {name: _series(values) for name, values in arrays.items()}
-        vars(wider).pop("names", None)
+        wider.names = Names([*self.names.columns, *arrays])
+        wider.names.repeated = self.names.repeated
         for name, values in wider.extra.items():
             if len(values) != self.height:
                 raise InputError(f"{name} has {len(values):,} values for {self.height:,} rows. Give one a row.")
@@ -81,7 +82,7 @@ class Table:
 
     @cached_property
     def names(self) -> Names:
-        return Names([*self._own_names(), *self.extra])
+        return Names(self._own_names())
 
     def column(self, name: str) -> pl.Series:
         return self.extra[name] if name in self.extra else self._own_column(name)
@@ -89,6 +90,10 @@ class Table:
     def numeric(self, name: str, grouped: bool = True) -> pl.Series:
         """A column that is wanted as numbers. If `grouped`, text may have thousands separators."""
         return self.column(name)
+
+    def portable(self) -> pl.DataFrame:
+        """The whole table, as it can go into a file of any format."""
+        return self.native  # type: ignore[no-any-return]
 
     def alike(self, frame: pl.DataFrame) -> Any:
         """A result in the kind of table that the user gave."""
@@ -117,6 +122,9 @@ class ForeignTable(Table):
     def _own_column(self, name: str) -> pl.Series:
         return _series(self.native[self.keys[name]])
 
+    def portable(self) -> pl.DataFrame:
+        return pl.DataFrame(self.frame.to_polars())
+
     def alike(self, frame: pl.DataFrame) -> Any:
         import narwhals as nw
 
@@ -144,9 +152,17 @@ class MatrixTable(Table):
     def _own_names(self) -> list[str]:
         return list(self.places)
 
+    def portable(self) -> pl.DataFrame:
+        return pl.DataFrame()
+
     def _own_column(self, name: str) -> pl.Series:
         column = self.native[:, [self.places[name]]]
         return pl.Series(np.ravel(column.toarray() if hasattr(column, "toarray") else column))
+
+
+def as_list(names: Any) -> list[str]:
+    """No name, one name or several."""
+    return [] if names is None else [names] if isinstance(names, str) else list(map(str, names))
 
 
 def is_matrix(data: Any) -> bool:

@@ -56,7 +56,11 @@ def translate(table: Table, sample: SampleView, hints: Hints) -> Translated:
     if find("var") and find("n") and find("mar1"):
         return _calmar(table, sample, hints)
     names = table.names.columns
-    if len(names) == 2 and "(Intercept)" in (labels := [first, *map(str, _texts(table, first))]) and (first != "(Intercept)" or re.fullmatch(NUMBER, names[1])):
+    if (
+        len(names) == 2
+        and "(Intercept)" in (labels := [first, *map(str, _texts(table, first))])
+        and (first != "(Intercept)" or re.fullmatch(NUMBER, names[1]))
+    ):
         # The vector is a column, and its first entry may have been taken for the header.
         entries = dict(zip(labels, [names[1], *_texts(table, names[1], True)], strict=True))
         return _r_vector(dict(list(entries.items())[labels.index("(Intercept)") > 0 :]), sample)
@@ -66,9 +70,7 @@ def translate(table: Table, sample: SampleView, hints: Hints) -> Translated:
 
 
 def _texts(table: Table, column: str, as_numbers: bool = False) -> list[str | None]:
-    series = (
-        table.numeric(column, grouped=_meaning(column) != "share") if as_numbers else table.column(column)
-    )
+    series = table.numeric(column, grouped=_meaning(column) != "share") if as_numbers else table.column(column)
     # The apostrophe is how Steelyard keeps a spreadsheet from running a label.
     return [(text := label_of(value)) and re.sub(r"^'(?=\s*[=@+\-])", "", text) for value in series.to_list()]
 
@@ -87,10 +89,8 @@ def from_dict(stated: Any, sample: SampleView, hints: Hints) -> Translated:
     if isinstance(stated, dict) and "(Intercept)" in stated:
         return _r_vector({name: label_of(value) for name, value in stated.items()}, sample)
     if hints.numbers_are and isinstance(stated, dict):
-        kind = {"totals": totals, "shares": shares}[hints.numbers_are]
-        stated = {
-            name: kind(values) if isinstance(values, dict) else values for name, values in stated.items()
-        }
+        kind = shares if hints.numbers_are == "shares" else totals
+        stated = {name: kind(values) if isinstance(values, dict) else values for name, values in stated.items()}
     return Translated(long_table(stated, hints.population))
 
 
@@ -104,9 +104,7 @@ def _long(table: Table, hints: Hints) -> Translated:
             name = folded(header)
         if name in columns:
             raise InputError(f"The targets have two columns that mean {name!r}. Remove or rename one.")
-        is_figure = name in (*MEASURES, "tolerance", "priority", "se") or (
-            name == "value" and not own & set(MEASURES)
-        )
+        is_figure = name in (*MEASURES, "tolerance", "priority", "se") or (name == "value" and not own & set(MEASURES))
         columns[name] = _with_signs(header, _texts(table, header, is_figure))
     if "value" in columns and not columns.keys() & set(MEASURES):
         margins: dict[str | None, list[str | None]] = {}
@@ -119,25 +117,17 @@ def _long(table: Table, hints: Hints) -> Translated:
 
 
 def _measure(margins: list[list[str | None]], hints: Hints) -> str:
-    if (
-        not hints.numbers_are
-        and margins
-        and all(adds_up_like_shares(own, hints.population) for own in margins)
-    ):
+    if not hints.numbers_are and margins and all(adds_up_like_shares(own, hints.population) for own in margins):
         if hints.population:
             return "share"
-        raise InputError(
-            "Every margin adds up to 1 or 100. Say whether they are shares or totals, with --targets-are."
-        )
+        raise InputError("Every margin adds up to 1 or 100. Say whether they are shares or totals, with --targets-are.")
     return "share" if hints.numbers_are == "shares" else "total"
 
 
 def _calmar(table: Table, sample: SampleView, hints: Hints) -> Translated:
     """A row for each variable. Its numbers go to the sample's levels in sorted order."""
     find = table.names.require
-    places = sorted(
-        (int(m[1]), name) for name in table.names.columns if (m := re.fullmatch(r"mar(\d+)", folded(name)))
-    )
+    places = sorted((int(m[1]), name) for name in table.names.columns if (m := re.fullmatch(r"mar(\d+)", folded(name))))
     figures = zip(*(_texts(table, name, True) for _, name in places), strict=True)
     rows: list[dict[str, str | None]] = []
     margins: dict[str, tuple[list[str], list[str | None]]] = {}
@@ -150,21 +140,15 @@ def _calmar(table: Table, sample: SampleView, hints: Hints) -> Translated:
             faults.append(sample.names.absent(name or "", "named in the targets").message)
         elif loose(count or "") == "0":
             rows.append({"variable": column, "total": values[0]})
-        elif loose(count or "") != str(len(levels := in_order(sample.levels(column)))) or len(values) < len(
-            levels
-        ):
+        elif loose(count or "") != str(len(levels := in_order(sample.levels(column)))) or len(values) < len(levels):
             faults.append(
                 f"{column!r} has N = {count} in the targets, but {len(levels)} levels in the sample: {quoted(levels)}."
             )
         else:
             margins[column], words = (levels, values[: len(levels)]), sample.value_labels(column)
-            shown = [
-                f"{level} ({words[loose(level)]})" if loose(level) in words else level for level in levels
-            ]
+            shown = [f"{level} ({words[loose(level)]})" if loose(level) in words else level for level in levels]
             pairs = (f"MAR{place} = {level}" for place, level in enumerate(shown, 1))
-            remarks.append(
-                f"The positions of {column} were matched to its sorted levels: {', '.join(pairs)}."
-            )
+            remarks.append(f"The positions of {column} were matched to its sorted levels: {', '.join(pairs)}.")
     if faults:
         raise InputError(*faults)
     overall = _measure([values for _, values in margins.values()], hints)
@@ -172,8 +156,7 @@ def _calmar(table: Table, sample: SampleView, hints: Hints) -> Translated:
         is_shares = hints.numbers_are != "totals" and adds_up_like_shares(values, hints.population)
         measure = "share" if is_shares else overall
         rows += [
-            {"variable": column, "level": level, measure: value}
-            for level, value in zip(levels, values, strict=True)
+            {"variable": column, "level": level, measure: value} for level, value in zip(levels, values, strict=True)
         ]
     return Translated(
         pl.DataFrame(rows, schema=dict.fromkeys(["variable", "level", "total", "share"], pl.String)), remarks
@@ -197,9 +180,7 @@ def _r_vector(named: dict[str, str | None], sample: SampleView) -> Translated:
         parts = [readings] if readings else [_split_r_name(part, sample) for part in name.split(":")]
         if any(len(own) != 1 for own in parts):
             problem = "could be more than one" if all(parts) else "is not a"
-            raise InputError(
-                f"{name!r} in R's vector {problem} column of the sample followed by one of its levels."
-            )
+            raise InputError(f"{name!r} in R's vector {problem} column of the sample followed by one of its levels.")
         columns, levels = zip(*(own[0] for own in parts), strict=True)
         margins.setdefault(":".join(columns), {})[":".join(levels)] = value
 
@@ -210,9 +191,7 @@ def _r_vector(named: dict[str, str | None], sample: SampleView) -> Translated:
             words = sample.value_labels(column)
             known = {loose(level) for own in given for level in own.split(":")}
             levels_here = [
-                words[loose(x)]
-                if words and known & set(map(loose, words.values())) and loose(x) in words
-                else x
+                words[loose(x)] if words and known & set(map(loose, words.values())) and loose(x) in words else x
                 for x in sample.levels(column)
             ]
             cells = [f"{cell}:{level}" if cell else level for cell in cells for level in levels_here]
@@ -231,8 +210,7 @@ def _split_r_name(name: str, sample: SampleView) -> list[tuple[str, str]]:
         (column, plain[len(column) :])
         for column in sample.names.columns
         if folded(plain[: len(column)]) == folded(column)
-        and loose(plain[len(column) :])
-        in map(loose, [*sample.levels(column), *sample.value_labels(column).values()])
+        and loose(plain[len(column) :]) in map(loose, [*sample.levels(column), *sample.value_labels(column).values()])
     ]
 
 
@@ -267,9 +245,7 @@ def _census(table: Table, sample: SampleView, hints: Hints) -> Translated:
     measure = _meaning(counts[0])
     if measure == "value" or hints.numbers_are:
         measure = _measure(list(by_margin.values()), hints)
-    return Translated(
-        pl.DataFrame(rows, dict.fromkeys(["variable", "level", measure], pl.String), orient="row")
-    )
+    return Translated(pl.DataFrame(rows, dict.fromkeys(["variable", "level", measure], pl.String), orient="row"))
 
 
 def _added_up(
@@ -279,21 +255,15 @@ def _added_up(
 
     columns = [table.names.find(part) or "" for part in margin.split(":")]
     if not set(columns) <= cells.keys():
-        raise InputError(
-            f"The targets cannot be added up to {margin!r}. They have the variables {quoted(cells)}."
-        )
+        raise InputError(f"The targets cannot be added up to {margin!r}. They have the variables {quoted(cells)}.")
     sums: dict[str, Decimal] = {}
     for row, value in enumerate(values):
         if not all(own[row] for own in cells.values()):
-            raise InputError(
-                f"Row {row + 1} of the targets has a blank level, so it may be a subtotal. Remove it."
-            )
+            raise InputError(f"Row {row + 1} of the targets has a blank level, so it may be a subtotal. Remove it.")
         level = ":".join(str(cells[column][row]).strip() for column in columns)
         try:
             sums[level] = sums.get(level, Decimal()) + Decimal((value or "").removesuffix("%"))
         except InvalidOperation:
-            raise InputError(
-                f"Row {row + 1} of the targets has the count {value or ''!r}. Write a number."
-            ) from None
+            raise InputError(f"Row {row + 1} of the targets has the count {value or ''!r}. Write a number.") from None
     sign = "%" * str(values[0]).endswith("%")
     return [(":".join(columns), level, f"{total}{sign}") for level, total in sums.items()]

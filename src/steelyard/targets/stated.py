@@ -27,9 +27,7 @@ def totals(values: Any, *, of: str | None = None, tolerance: Any = None, priorit
 
 def shares(values: Any, *, within: str | None = None, tolerance: Any = None, priority: Any = None) -> Stated:
     """Fractions or percentages: `shares({"F": 51, "M": 49})`."""
-    return Stated(
-        values, {"measure": "share", "within": within, "tolerance": tolerance, "priority": priority}
-    )
+    return Stated(values, {"measure": "share", "within": within, "tolerance": tolerance, "priority": priority})
 
 
 def means(values: Any, *, of: str | None = None, tolerance: Any = None, priority: Any = None) -> Stated:

@@ -70,18 +70,16 @@ def read_targets(table: Table, faults: list[Fault]) -> Targets:
         if name is None and (level[row] is not None or reader.has_value[row]):
             reader.fault(row, "has no variable. Name it in every row.")
     named = _given(variable)
-    for row in np.flatnonzero(named & ~reader.has_value):
+    for row in np.flatnonzero(named & ~reader.has_value).tolist():
         reader.fault(row, "has no value. Give one, or write 'free' to leave it without a target.")
 
     is_count = _given(level) & ~_given(of)
     # The mean of being at a level is its share.
     measure[is_count & (measure == MEAN)] = SHARE
-    for row in np.flatnonzero(named & ~is_count & (measure == SHARE) & ~np.isnan(value)):
-        reader.fault(
-            row, "is a share, which needs a level and no `of`. For an amount, give a total or a mean."
-        )
+    for row in np.flatnonzero(named & ~is_count & (measure == SHARE) & ~np.isnan(value)).tolist():
+        reader.fault(row, "is a share, which needs a level and no `of`. For an amount, give a total or a mean.")
         value[row] = np.nan
-    for row in np.flatnonzero(is_count & (value < 0)):
+    for row in np.flatnonzero(is_count & (value < 0)).tolist():
         reader.fault(row, f"is negative ({value[row]:g}). A count or a share cannot be.")
         value[row] = np.nan
 
@@ -118,15 +116,13 @@ class _Reader:
         for column in sorted(set(table.names.columns) - set(self.found.values())):
             # A misspelt column would otherwise be ignored like a column of notes.
             if near := nearest(column, [name for name in COLUMNS if name not in self.found], closeness=0.85):
-                faults.append(
-                    Fault("targets", f"The targets have a column {column!r}. Did you mean {near!r}?")
-                )
+                faults.append(Fault("targets", f"The targets have a column {column!r}. Did you mean {near!r}?"))
 
-    def fault(self, row: int | np.integer[Any], problem: str) -> None:
-        variable, level = (self._cell(name, int(row)) for name in ("variable", "level"))
+    def fault(self, row: int, problem: str) -> None:
+        variable, level = (self._cell(name, row) for name in ("variable", "level"))
         name = " = ".join(filter(None, [variable, level]))
         message = f"Row {row + 1} of the targets {f'({name}) ' if name else ''}{problem}"
-        self.faults.append(Fault("targets", message, variable, (level,) if level else (), (int(row) + 1,)))
+        self.faults.append(Fault("targets", message, variable, (level,) if level else (), (row + 1,)))
 
     def _cell(self, name: str, row: int) -> str | None:
         return label_of(self.table.column(self.found[name])[row]) if name in self.found else None
@@ -170,10 +166,10 @@ class _Reader:
                         decimals[row] = -int(Decimal(match[1]).as_tuple().exponent)
                     else:
                         self.fault(row, f"has the {name} {text!r}. Write a number, or 'free'.")
-            for row in np.flatnonzero(given & self.has_value):
+            for row in np.flatnonzero(given & self.has_value).tolist():
                 self.fault(row, "has more than one of total, share and mean. Keep one.")
             self.has_value |= given
-        for row in np.flatnonzero(np.isinf(value)):
+        for row in np.flatnonzero(np.isinf(value)).tolist():
             self.fault(row, "is infinite. Write a number, or 'free'.")
             value[row] = np.nan
         return value, measure, percent, decimals
@@ -195,9 +191,7 @@ class _Reader:
             if (match := _figure(text.strip().removeprefix("±"))) and 0 <= float(match[1]) < math.inf:
                 spread[row] = float(match[1]) * (abs(value[row]) / 100 if match[2] else 1)
             else:
-                self.fault(
-                    row, f"has the {name} {text!r}. Write a number that is not negative, or as in 0.5%."
-                )
+                self.fault(row, f"has the {name} {text!r}. Write a number that is not negative, or as in 0.5%.")
         return np.fmax(spread, 0)
 
     def priorities(self) -> Floats:

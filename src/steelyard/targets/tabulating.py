@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from ..core.arrays import Bools, Floats
-from ..errors import Fault, InputError
+from ..errors import Fault, InputError, refuse_unknown
 from ..phrases import quoted
 from ..tables.bands import bands_among, cut, parse_band
 from ..tables.columns import factorize, numbers, read_weights, row_fault, unreadable_fault
-from ..tables.frames import Table
+from ..tables.frames import Table, as_list
 from ..tables.labels import by_code, folded, in_order, loose
 
 SCHEMA = dict.fromkeys(["variable", "level", "of", "unit"], pl.String) | {
@@ -22,6 +22,7 @@ SCHEMA = dict.fromkeys(["variable", "level", "of", "unit"], pl.String) | {
     "share": pl.Float64,
     "respondents": pl.Int64,
 }
+FEW_LEVELS = 25
 MOST_LEVELS = 100_000
 
 
@@ -39,10 +40,27 @@ class Wanted:
     bands: Mapping[str, Sequence[str]] = field(default_factory=dict)
     value_labels: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> Wanted:
+        refuse_unknown(keywords, cls)
+        given = {name: value for name, value in keywords.items() if value is not None}
+        lists: dict[str, Any] = {name: as_list(given[name]) for name in given if name.endswith(("margins", "amounts"))}
+        return cls(**given | lists)
+
+    @property
+    def variables(self) -> list[str]:
+        return [*self.margins, *self.amounts, *self.household_margins, *self.household_amounts]
+
+    def with_every_category(self, table: Table) -> Wanted:
+        taken = {table.names.find(name or "") for name in (self.weight, self.household, self.household_weight)}
+        taken |= set(map(table.names.find, self.bands))
+        few = [n for n in table.names.columns if n not in taken and 1 < table.column(n).n_unique() <= FEW_LEVELS]
+        return replace(self, margins=[*self.bands, *few])
+
 
 def tabulate(table: Table, wanted: Wanted) -> pl.DataFrame:
     """A row for each level or amount, with its weighted total, its share of the margin and its respondents."""
-    if not (wanted.margins or wanted.amounts or wanted.household_margins or wanted.household_amounts):
+    if not wanted.variables:
         raise InputError("Name at least one margin or amount to tabulate.")
     if not table.height:
         raise InputError("The table has no rows.")
@@ -67,9 +85,7 @@ class _Counter:
         name = wanted.household_weight if household and wanted.household_weight else wanted.weight
         faults: list[Fault] = []
         weights = (
-            read_weights(table, table.names.require(name, "the weight"), faults)
-            if name
-            else np.ones(table.height)
+            read_weights(table, table.names.require(name, "the weight"), faults) if name else np.ones(table.height)
         )
         if faults:
             raise InputError(*faults)
@@ -80,9 +96,7 @@ class _Counter:
             self.identifiers = table.column(table.names.require(wanted.household, "the household identifier"))
             if self.identifiers.has_nulls():
                 rows = self.identifiers.is_null().arg_true().to_list()
-                raise InputError(
-                    row_fault("missing", wanted.household, rows, "is missing", "Give every row one.")
-                )
+                raise InputError(row_fault("missing", wanted.household, rows, "is missing", "Give every row one."))
             self._require_constant(name or "", pl.Series(weights))
             self.counted &= self.identifiers.is_first_distinct().to_numpy()
 
@@ -91,9 +105,7 @@ class _Counter:
             self.household
             and pl.DataFrame({"id": self.identifiers, "x": values}).n_unique() > self.identifiers.n_unique()
         ):
-            raise InputError(
-                f"{name!r} varies within households. A household target needs one value for each."
-            )
+            raise InputError(f"{name!r} varies within households. A household target needs one value for each.")
 
     def _numbers(self, column: str, needed: Bools | None) -> Floats:
         series = self.table.numeric(column)
@@ -101,9 +113,7 @@ class _Counter:
         if len(unreadable):
             raise InputError(unreadable_fault(column, series[int(unreadable[0])], unreadable))
         if needed is not None and len(rows := np.flatnonzero(needed & ~np.isfinite(values))):
-            raise InputError(
-                row_fault("missing", column, rows, "is missing", "Fill them in, or remove the rows.")
-            )
+            raise InputError(row_fault("missing", column, rows, "is missing", "Fill them in, or remove the rows."))
         return values
 
     def _levels(self, column: str) -> pl.Series:
@@ -111,9 +121,7 @@ class _Counter:
         bands = next((b for name, b in self.wanted.bands.items() if folded(name) == folded(column)), None)
         if bands:
             if (unknown := [band for band in bands if not parse_band(band)]) or not bands_among(bands):
-                raise InputError(
-                    f"Cannot read {quoted(unknown or bands)} as bands. Write them as in 16-24 or 65+."
-                )
+                raise InputError(f"Cannot read {quoted(unknown or bands)} as bands. Write them as in 16-24 or 65+.")
             codes, labels, twice = cut(self._numbers(column, None), bands_among(bands))
             if len(twice):
                 raise InputError(
@@ -126,9 +134,7 @@ class _Counter:
         spelling = {folded(label): label.strip() for label in sorted(filter(None, labels), reverse=True)}
         texts = [spelling[folded(label)] if label else "NA" for label in labels]
         ordered = list(dict.fromkeys([*(texts if bands else in_order(spelling.values())), *texts]))
-        words = by_code(
-            {} if bands else {**self.table.value_labels, **self.wanted.value_labels}.get(column, {})
-        )
+        words = by_code({} if bands else {**self.table.value_labels, **self.wanted.value_labels}.get(column, {}))
         texts, ordered = ([words.get(loose(text), text) for text in own] for own in (texts, ordered))
         levels = pl.Series(column, texts, pl.Enum(list(dict.fromkeys(ordered)))).gather(codes)
         self._require_constant(column, levels)
@@ -163,13 +169,9 @@ def as_targets(tabulated: pl.DataFrame, shares: bool) -> pl.DataFrame:
     if not shares:
         return tabulated.drop("share", "respondents")
     total = pl.when(pl.col("share").is_null()).then("total")
-    return tabulated.with_columns(total=total).drop(
-        "respondents", *["total"] * (not tabulated["share"].has_nulls())
-    )
+    return tabulated.with_columns(total=total).drop("respondents", *["total"] * (not tabulated["share"].has_nulls()))
 
 
 def as_template(tabulated: pl.DataFrame) -> pl.DataFrame:
     blank = pl.lit(None, pl.Float64)
-    return tabulated.with_columns(present_total="total", present_share="share").with_columns(
-        total=blank, share=blank
-    )
+    return tabulated.with_columns(present_total="total", present_share="share").with_columns(total=blank, share=blank)
