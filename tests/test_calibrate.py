@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -164,6 +166,11 @@ def test_negative_linear_weights_are_reported(survey, goals):
     with pytest.warns(steelyard.NegativeWeightsWarning, match="negative"):
         fit = calibrate(survey, goals | {"income": 0.5e8}, weight="d", method="linear")
     assert str(fit).splitlines()[1].startswith(f"WARNING: {(fit.weights < 0).sum()} weights are negative")
+
+
+def test_a_fit_can_be_sent_to_another_process(survey, goals):
+    fit = calibrate(survey, goals, weight="d", bounds=(0.5, 2), missing="keep")
+    assert pickle.loads(pickle.dumps(fit)).targets.equals(fit.targets)
 
 
 def test_the_summary_has_the_targets_and_kishs_figures(survey, goals):

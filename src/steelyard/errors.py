@@ -52,6 +52,8 @@ class NamedTarget:
     level: str | None
     of: str | None
     unit: str
+    measure: str
+    """Whether `wanted` and `before` are a 'total', a 'share' or a 'mean'."""
     wanted: float
     before: float
     respondents: int

@@ -25,6 +25,15 @@ def apart(one: float, other: float, digits: int = 4) -> tuple[str, str]:
     return number(one, digits), number(other, digits)
 
 
+def from_to(wanted: float, reached: float, measure: str) -> str:
+    unit, sign = (100, "%") if measure == "share" else (1, "")
+    return "from {} to {}".format(*(text + sign for text in apart(unit * wanted, unit * reached)))
+
+
+def figure(value: float, measure: str) -> str:
+    return f"{number(100 * value)}%" if measure == "share" else number(value)
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

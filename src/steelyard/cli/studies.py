@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import asdict
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -11,6 +13,8 @@ from .. import api
 from ..errors import InputError
 from ..files.atomic import staged
 from ..files.formats import write_table
+from ..files.labelled import write_labelled
+from ..phrases import listed
 from .options import Naming
 from .session import Session, table_text
 
@@ -83,12 +87,26 @@ def compare(session: Session) -> int:
 def example(session: Session) -> int:
     from ..simulation.example import example as invented
 
-    folder, tables = session.arguments["folder"], vars(invented())
+    folder, tables = session.arguments["folder"], invented()
+    writers = {f"{name}.csv": partial(write_table, table) for name, table in vars(tables).items()}
+    writers["poll_targets.xlsx"] = partial(write_table, tables.poll_targets)
+    writers["poll.sav"] = partial(_write_with_labels, tables.poll)
+    writers["people.dta"] = partial(_write_with_labels, tables.people)
+    # A file that is there may be the user's own.
+    new = [name for name in writers if not (folder / name).exists()]
     folder.mkdir(parents=True, exist_ok=True)
     with staged() as staging:
-        for name, table in tables.items():
-            write_table(table, draft := staging.draft(path := folder / f"{name}.csv"))
-            if path.exists() and path.read_bytes() != draft.read_bytes():
-                raise InputError(f"{path} exists already, with other content. Name another folder.")
-    session.say(f"Wrote {', '.join(f'{name}.csv' for name in tables)} in {folder}.")
+        for name in new:
+            writers[name](staging.draft(folder / name))
+    session.say(
+        f"Wrote {listed(new, 9) or 'nothing'} in {folder}." + " Files already there were kept." * (new != [*writers])
+    )
     return 0
+
+
+def _write_with_labels(table: pl.DataFrame, path: Path) -> None:
+    """Categories as codes with value labels, as users of SPSS and Stata keep them."""
+    names = [series.name for series in table if series.dtype == pl.String and series.n_unique() < 10]
+    labels = {name: dict(enumerate(table[name].unique().sort(), 1)) for name in names}
+    coded = table.with_columns(pl.col(names).rank("dense"))
+    write_labelled(path, path.suffix, coded, {"variable_value_labels": labels})

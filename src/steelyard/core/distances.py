@@ -29,6 +29,10 @@ class Curve:
     score: Callable[[Floats], Floats]
     distance: Callable[[Floats], Floats]
 
+    def __reduce__(self) -> tuple[object, ...]:
+        # Lambdas cannot be pickled, but a curve's name can.
+        return link_for, (method := next(name for name in CURVES if CURVES[name] is self), least_ratio(method), np.inf)
+
 
 def x_log_y(x: Floats, y: Floats) -> Floats:
     return x * np.log(np.where(x == 0, 1, y))

@@ -13,7 +13,7 @@ import numpy as np
 
 from .arrays import Floats, Ints
 from .blocks import ONE, Block, BlockRows
-from .goals import Goals
+from .goals import TOLERANCE, Goals
 from .matrix import Matrix
 from .shards import Shards
 from .solver import solve
@@ -43,11 +43,30 @@ def _basis(matrix: Floats, order: Ints) -> Ints:
     return order[chosen]
 
 
+def solve_rebased(blocks: list[Block], goals: Goals, guess: Floats) -> Rebased | None:
+    """For blocks small enough to be dense. The signs of `guess` suggest which end of each band binds."""
+    hard = goals.lower == goals.upper
+    side = np.where(hard, 1, np.sign(guess))
+    for _ in range(2 * int((goals.binding & ~hard[:, 0]).sum()) + 1):
+        ends = np.where(side > 0, goals.lower, goals.upper)
+        if (found := _solve_hard(blocks, replace(goals, lower=ends, upper=ends).only(side[:, 0] != 0))) is None:
+            return None
+        pairs = zip(blocks, found.blocks.local(), strict=True)
+        totals = np.sum([b.matrix.totals(b.mass * own.ratios(found.scores, ONE)) for b, own in pairs], axis=0)
+        outside, pulling = goals.outside(totals) / goals.scale, -side * found.multipliers * goals.typical * ~hard
+        if pulling.max() > 0:
+            side[pulling.argmax()] = 0
+        elif outside.max() > TOLERANCE:
+            side[outside.argmax()] = np.sign(goals.lower - totals)[outside.argmax()]
+        else:
+            return found
+    return None
+
+
 @np.errstate(all="ignore")
-def solve_rebased(blocks: list[Block], goals: Goals) -> Rebased | None:
-    """For hard targets, and blocks small enough to be dense."""
+def _solve_hard(blocks: list[Block], goals: Goals) -> Rebased | None:
     binding, unit = goals.binding, goals.typical[goals.binding]
-    if goals.soft or sum(len(block.mass) for block in blocks) * binding.sum() > MOST_ENTRIES:
+    if not binding.any() or sum(len(block.mass) for block in blocks) * binding.sum() > MOST_ENTRIES:
         return None
     matrix = np.vstack([block.matrix.explicit().toarray()[:, binding] for block in blocks]) / unit.T
     mass = np.concatenate([block.mass[:, 0] for block in blocks])
@@ -56,6 +75,7 @@ def solve_rebased(blocks: list[Block], goals: Goals) -> Rebased | None:
     for _ in range(MOST_ROUNDS):
         basis = _basis(matrix, live[np.argsort(np.abs(scores[live]), kind="stable")])
         inverse = np.linalg.pinv(matrix[basis])
+        inverse[np.abs(inverse) < 1e-12 * np.abs(inverse).max()] = 0
         values = matrix @ inverse
         values[np.abs(values) < 1e-10] = 0
         own = Shards[Block](

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
 
 from ..core.clock import OutOfTimeError, time_left, time_limit
 from ..errors import InputError, Repair
-from ..fitting.attempts import Calibration, attempt, relax
-from ..phrases import apart, counted, listed, number
-from ..problem.constraints import Role
+from ..fitting.attempts import Calibration, Failure, attempt, relax
+from ..phrases import counted, from_to, listed, number
 from ..problem.job import Job
 from ..problem.options import UNLIMITED, as_pair
 from ..problem.posing import Problem
@@ -74,8 +73,8 @@ def _relaxed(job: Job, problem: Problem, findings: list[Finding]) -> Iterator[Re
     changes = tuple((result.problem.named(column), float(result.after[column])) for column in changed)
     # Only the margins at fault are named, so that the message blames no others.
     at_fault = {target.variable for finding in findings for target in finding.conflict.targets}
-    named = ["{} from {} to {}".format(t.name, *apart(t.wanted, to)) for t, to in changes if t.variable in at_fault][:3]
-    others = [counted(len(changes) - len(named), "other target")] * (len(changes) > len(named))
+    named = [f"{t.name} {from_to(t.wanted, to, t.measure)}" for t, to in changes if t.variable in at_fault][:3]
+    others = [f"{counted(len(changes) - len(named), 'other target')} too"] * (len(changes) > len(named))
     yield Repair(
         "relax",
         f"Set relax, for the least change to the targets: {'; '.join(named + others)}.",
@@ -84,41 +83,59 @@ def _relaxed(job: Job, problem: Problem, findings: list[Finding]) -> Iterator[Re
     )
 
 
+Merge = tuple[str, list[str]]
+"""A margin, and two of its levels."""
+
+
 def _merged(job: Job, problem: Problem, findings: list[Finding]) -> Iterator[Repair]:
-    merges = {variable: list(groups) for variable, groups in problem.options.merge.items()}
-    made: list[tuple[str, str]] = []
-    while findings and len(made) < MOST_MERGES:
-        siblings, taken = Siblings(problem.constraints).group, set[int]()
-        for finding in findings[:MOST_MERGES]:
-            pair = _pair_to_merge(problem, finding, siblings)
-            if pair is None:
-                return
-            if taken.isdisjoint(pair):
-                taken.update(pair)
-                variable, levels = (
-                    problem.constraints.variable[pair[0]],
-                    [str(problem.constraints.level[c]) for c in pair],
-                )
-                merges.setdefault(variable, []).append(levels)
-                made.append((variable, f"{levels[0]} with {levels[1]}"))
-        try:
-            problem = job.with_options(merge=merges).problem()
-        except InputError:
+    """Merge within each conflict until none is left, then undo the merges that turn out not to be needed."""
+
+    def as_option(merges: list[Merge]) -> dict[str, list[Sequence[str]]]:
+        option = {variable: list(groups) for variable, groups in job.options.merge.items()}
+        for variable, levels in merges:
+            option.setdefault(variable, []).append(levels)
+        return option
+
+    def tried(merges: list[Merge]) -> Calibration | Failure | None:
+        with suppress(InputError):
+            return attempt(job.with_options(merge=as_option(merges)).problem())
+        return None
+
+    made: list[Merge] = []
+    while findings and len(made) < MOST_MERGES and (more := _merges_for(problem, findings)):
+        if (result := tried(made := made + more)) is None:
             return
-        result = attempt(problem)
-        if isinstance(result, Calibration):
-            variables = dict.fromkeys(variable for variable, _ in made)
-            steps = [f"in {v}, {listed([pair for own, pair in made if own == v], 99)}" for v in variables]
-            yield Repair("merge", f"Merge levels: {'; '.join(steps)}.", {"merge": merges})
-            return
-        findings = find_conflicts(problem, result.solution)
+        if isinstance(result, Failure):
+            problem, findings = result.problem, find_conflicts(result.problem, result.solution)
+            continue
+        with suppress(OutOfTimeError):
+            for merge in made[: -len(more)]:
+                if isinstance(tried(fewer := [other for other in made if other is not merge]), Calibration):
+                    made = fewer
+        pairs = {v: [" with ".join(levels) for own, levels in made if own == v] for v, _ in made}
+        steps = "; ".join(f"in {variable}, {listed(own, 99)}" for variable, own in pairs.items())
+        yield Repair("merge", f"Merge levels: {steps}.", {"merge": as_option(made)})
+        return
+
+
+def _merges_for(problem: Problem, findings: list[Finding]) -> list[Merge]:
+    """One for each conflict, or none if some conflict has no level to merge."""
+    constraints = problem.constraints
+    siblings, taken, merges = Siblings(constraints).group, set[int](), []
+    for finding in findings[:MOST_MERGES]:
+        if (pair := _pair_to_merge(problem, finding, siblings)) is None:
+            return []
+        if taken.isdisjoint(pair):
+            taken.update(pair)
+            merges.append((constraints.variable[pair[0]], [str(constraints.level[column]) for column in pair]))
+    return merges
 
 
 def _pair_to_merge(problem: Problem, finding: Finding, siblings: np.ndarray) -> tuple[int, int] | None:
     """The conflict's thinnest level, and the sibling that best offsets it."""
     constraints = problem.constraints
     levels = [c for c in finding.columns.tolist() if siblings[c] >= 0 and (siblings == siblings[c]).sum() > 1]
-    if not levels or constraints.role[levels[0]] != Role.STATED:
+    if not levels:
         return None
     own = min(levels, key=lambda column: problem.respondents[column])
     others = [c for c in np.flatnonzero(siblings == siblings[own]).tolist() if c != own]

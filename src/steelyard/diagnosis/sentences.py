@@ -8,11 +8,11 @@ from typing import Literal
 import numpy as np
 
 from ..core.arrays import Floats, Ints
-from ..phrases import apart, counted, listed, number
+from ..phrases import apart, counted, figure, listed, number
 from ..problem.constraints import Role
 from ..problem.options import UNLIMITED, Options
 from ..problem.posing import Problem
-from ..targets.table import MEAN, TOTAL
+from ..targets.table import MEAN, SHARE
 
 Kind = Literal["empty", "bounds", "range", "inconsistent"]
 MOST_TERMS = 12
@@ -53,6 +53,7 @@ def single_sentence(problem: Problem, column: int, too_much: bool, reach: float,
         whole = constraints.level[column] is None
         who = f"The {counted(int(units), unit_noun(problem))} {'in the sample' if whole else f'with {name}'} would need"
         aim = f"to reach {'a population of ' * whole}{number(total)}"
+        aim += f" ({figure(wanted, 'share')})" * bool(constraints.measure[column] == SHARE)
         if (need > options.bounds[1]) if too_much else (need < options.bounds[0]):
             ratio, bound = apart(need, options.bounds[too_much], 3)
             return "bounds", f"{who} {ratio} times their design weight {aim}; the {side} bound is {bound}."
@@ -114,11 +115,12 @@ def joint_sentence(problem: Problem, kind: Kind, columns: Ints, factors: Floats,
 
 def _target(problem: Problem, column: int, as_total: bool = False) -> str:
     constraints = problem.constraints
-    as_total |= constraints.measure[column] == TOTAL
+    as_total |= constraints.measure[column] != MEAN
     value = problem.totals[column] if as_total else problem.wanted[column]
     unit = " households" * bool(constraints.household[column] and constraints.is_count[column])
     band = " with its tolerance" * bool(constraints.tolerance[column])
-    return f"{constraints.name(column)} ({number(value, 7)}{unit}{band})"
+    share = f"{figure(problem.wanted[column], 'share')}, or " * bool(constraints.measure[column] == SHARE)
+    return f"{constraints.name(column)} ({share}{number(value, 7)}{unit}{band})"
 
 
 def _mean_sentence(problem: Problem, kind: Kind, column: int, own: float, of_count: float, reach: float) -> str:

@@ -55,7 +55,7 @@ class LikelihoodIntervals:
         estimate, spread = (self.ratios @ y) / (self.ratios @ count), np.sqrt(variance)
         residuals = linear * per_mass - units.matrix @ coefficients
         residual_squares = units.mass * units.scale @ residuals**2
-        if not spread > 1e-9 * np.sqrt(units.mass @ (linear * per_mass) ** 2 * units.mass.mean()):
+        if not spread > 1e-10 * np.abs(quotient.y[inside]).max():
             return np.full(2, estimate)
 
         # This is 2 n* / Σ d, where n* is the residual's population variance over the design variance.

@@ -90,7 +90,8 @@ def at_edge(problem: Problem, solution: Solution, edge: Edge) -> Calibration | F
 def rebased(failure: Failure) -> Calibration | Failure:
     """A last resort where ratios are so extreme that the multipliers cancel."""
     problem = failure.problem
-    if problem.sample.origins or (found := solve_rebased(problem.blocks.local(), problem.goals)) is None:
+    guess = np.nan_to_num(failure.solution.multipliers)
+    if problem.sample.origins or (found := solve_rebased(problem.blocks.local(), problem.goals, guess)) is None:
         return failure
     solution = replace(failure.solution, multipliers=found.scores)
     if isinstance(result := checked(problem, found.blocks, solution), Failure):

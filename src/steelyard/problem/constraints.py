@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 from ..core.arrays import Bools, Floats, Ints
 from ..tables.columns import Labels
 from ..targets.table import MEAN, TOTAL, Targets
+from .steps import Step
 
 
 class Role(IntEnum):
@@ -42,10 +42,6 @@ class Term:
     cells: Ints
     columns: Ints
     amount: int | None = None
-
-
-Step = Callable[[Any, Any], None]
-"""Works some totals out in place, from other totals and from the totals under the design weights."""
 
 
 @dataclass

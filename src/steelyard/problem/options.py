@@ -86,7 +86,7 @@ def read_options(given: Mapping[str, Any], faults: list[Fault]) -> Options:
             refuse(name, f"{name} must be a lower and an upper limit, as in (0.3, 3) or (None, 3).")
             continue
         chosen[name] = lower, upper
-        if not (lower < upper and upper > 0):
+        if not (lower <= upper and upper > 0 and lower < math.inf):
             limits = f"{number(lower)} and {number(upper)}"
             refuse(name, f"{name} are {limits}. Put the lower limit first, and make the upper one positive.")
 

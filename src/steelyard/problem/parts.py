@@ -117,6 +117,7 @@ def make_part(crossed: Crossed, persons: Layout, households: Layout | None, orig
     return Part(chunk, persons.matrix(chunk, crossed.persons, slice(None), origins), own, by_members)
 
 
+@np.errstate(over="ignore")
 def _profile(matrix: Matrix, design: Floats) -> Floats:
     profile = np.empty((4, matrix.shape[1]))
     profile[:3], profile[3] = matrix.totals(design), matrix.mapped(is_filled).totals(np.sign(design))

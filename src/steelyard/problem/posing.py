@@ -15,7 +15,7 @@ from ..core.shards import Shards
 from ..core.thinning import better_start
 from ..errors import Fault, InputError, NamedTarget
 from ..phrases import listed, number
-from ..targets.table import TOTAL
+from ..targets.table import MEASURES, TOTAL
 from .constraints import Constraints, Note, Role
 from .limiting import limit_faults, make_block, without_rows_of
 from .options import UNLIMITED, Options
@@ -187,6 +187,7 @@ class Problem:
         return NamedTarget(
             constraints.name(column), constraints.variable[column], constraints.level[column],
             constraints.of[column], "household" if constraints.household[column] else "person",
+            MEASURES[constraints.measure[column]],
             float(self.wanted[column]), float(self.stated_before[column]), int(self.respondents[column]),
         )  # fmt: skip
 
@@ -211,6 +212,11 @@ def pose(sample: Sample, constraints: Constraints, options: Options, relaxed: bo
     plain = _columns(sample, constraints, options, origins)
     if np.isnan(plain.profile[0]).any():
         raise InputError(*_missing_amounts(constraints, np.isnan(plain.profile[0])))
+
+    _, absolute, squares, _ = plain.profile
+    if (extreme := np.isinf(squares) | (squares < 1e-290) & (absolute > 0)).any():
+        name = constraints.name(int(extreme.argmax()))
+        raise InputError(f"The values behind {name} are beyond 1e150 or within 1e-150 of zero. Change their units.")
 
     factor = 1.0
     if constraints.population and (not options.weight or options.rescale in ("design", "both")):

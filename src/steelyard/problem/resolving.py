@@ -16,6 +16,7 @@ from .options import Options
 from .request import Margin, Plan, Variable
 from .sample import Sample
 from .sizes import Counts, Sizes
+from .steps import MakeRoom, Zero
 
 
 def resolve(sample: Sample, plan: Plan, options: Options, faults: list[Fault]) -> Constraints:
@@ -124,15 +125,7 @@ def _level_amounts(constraints: Constraints, margin: Margin, match: Match, count
     constraints.offset[rows[means]] = constraints.stated[rows[means]] - constraints.tolerance[rows[means]]
     constraints.offset[ceilings] = constraints.stated[ceilings] + constraints.tolerance[ceilings]
     if len(zeroed := np.append(rows[means], ceilings)):
-        constraints.steps.append(_Zero(zeroed))
-
-
-@dataclass(frozen=True)
-class _Zero:
-    columns: Ints
-
-    def __call__(self, totals: np.ndarray, before: np.ndarray) -> None:
-        totals[self.columns] = 0
+        constraints.steps.append(Zero(zeroed))
 
 
 def _covers(match: Match, count: int) -> list[frozenset[int]]:
@@ -194,12 +187,7 @@ def _keep(constraints: Constraints, kept: _Kept, cells: Ints, size_of_cell: Ints
     affected = np.isin(kept.sizes, sizes)
     columns, group = kept.columns[affected], np.searchsorted(sizes, kept.sizes[affected])
 
-    def make_room(totals: np.ndarray, before: np.ndarray) -> None:
-        share = before[missing] / before[sizes]
-        totals[missing] = totals[sizes] * share
-        totals[columns] *= 1 - share[group]
-
-    constraints.steps.append(make_room)
+    constraints.steps.append(MakeRoom(missing, sizes, columns, group))
     constraints.follows_design = True
     who = counted(kept.respondents, "household" if kept.household else "row")
     message = f"{who} with {kept.name} missing kept their weighted share; its targets apply to the rest."

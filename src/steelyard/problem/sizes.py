@@ -6,7 +6,6 @@ It is `population`, else the sum of a complete margin, else the sum of the desig
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -22,6 +21,7 @@ from .options import Options
 from .request import Margin
 from .sample import Sample
 from .shares import as_fractions
+from .steps import FromDesign, Multiply, Sum
 
 
 class Counts:
@@ -40,39 +40,6 @@ class Counts:
         """Combinations that are not covered exactly once."""
         self.is_complete = not self.gaps.any() and bool(given.any())
         self.given = self.rows[given]
-
-
-@dataclass(frozen=True)
-class _Sum:
-    sizes: Ints
-    parts: Ints
-
-    def __call__(self, totals: np.ndarray, before: np.ndarray) -> None:
-        totals[self.sizes] = 0
-        np.add.at(totals, self.sizes, totals[self.parts])
-
-
-@dataclass(frozen=True)
-class _FromDesign:
-    """Sizes taken from the design weights. They divide what `whole` leaves, if that is known."""
-
-    sizes: Ints
-    whole: int | None = None
-    others: Ints | None = None
-
-    def __call__(self, totals: np.ndarray, before: np.ndarray) -> None:
-        totals[self.sizes] = before[self.sizes]
-        if self.whole is not None:
-            totals[self.sizes] *= (totals[self.whole] - totals[self.others].sum(0)) / before[self.sizes].sum(0)
-
-
-@dataclass(frozen=True)
-class _Multiply:
-    columns: Ints
-    sizes: Ints
-
-    def __call__(self, totals: np.ndarray, before: np.ndarray) -> None:
-        totals[self.columns] *= totals[self.sizes]
 
 
 class Sizes:
@@ -127,7 +94,7 @@ class Sizes:
 
         size = self._add((), household)[0]
         if stated is None:
-            constraints.steps.append(_Sum(np.full(len(complete[0].given), size), complete[0].given))
+            constraints.steps.append(Sum(np.full(len(complete[0].given), size), complete[0].given))
             constraints.known[size] = agree and complete[0].is_hard
         else:
             constraints.stated[size], constraints.active[size], constraints.known[size] = stated, True, True
@@ -196,12 +163,12 @@ class Sizes:
                         continue
                     complete, of_level = self._complete_groups(own, variables, len(sizes))
                     parts = (of_level >= 0) & (open_ & complete)[of_level] & constraints.active[own.rows]
-                    constraints.steps.append(_Sum(sizes[of_level[parts]], own.rows[parts]))
+                    constraints.steps.append(Sum(sizes[of_level[parts]], own.rows[parts]))
                     constraints.known[sizes[of_level[parts]]] = own.is_hard
                     open_[of_level[parts]] = False
             if open_.any():
                 whole = constraints.sizes[household] if household in constraints.population else None
-                constraints.steps.append(_FromDesign(sizes[open_], whole, sizes[~open_]))
+                constraints.steps.append(FromDesign(sizes[open_], whole, sizes[~open_]))
                 constraints.follows_design = True
         sizes = self._groups[variables, household]
         if needed:
@@ -211,7 +178,7 @@ class Sizes:
 
     def multiply(self, columns: Ints) -> None:
         if len(columns):
-            self.constraints.steps.append(_Multiply(columns, self.constraints.base[columns]))
+            self.constraints.steps.append(Multiply(columns, self.constraints.base[columns]))
 
     def _convert_shares(self, own: Counts) -> None:
         constraints, margin = self.constraints, own.margin

@@ -14,7 +14,7 @@ from markupsafe import Markup
 
 from ..files.atomic import check_outputs, staged
 from ..fitting.attempts import Calibration
-from ..phrases import number, printable
+from ..phrases import figure, number, printable
 from ..problem.constraints import Note
 from ..results.summary import MOST_TARGETS_SHOWN, description, figures, most_moved, target_lines, verdict
 
@@ -22,8 +22,8 @@ MOST_ROWS = 150
 MOST_MARGINS = 40
 
 
-def _figure(value: float | None, measure: str = "total") -> str:
-    return "–" if value is None else f"{number(100 * value)}%" if measure == "share" else number(value)
+def _figure(value: float | None, measure: str) -> str:
+    return "–" if value is None else figure(value, measure)
 
 
 @cache
@@ -55,7 +55,7 @@ def render_page(facts: Mapping[str, Any]) -> str:
             if target["wanted"] is not None:
                 margins.setdefault(target["variable"] if target["level"] is not None else "amounts", []).append(target)
         more = {
-            "charts": {name: Markup(svg(figure)) for name, figure in charts(facts).items()},
+            "charts": {name: Markup(svg(chart)) for name, chart in charts(facts).items()},
             "most_charted": MOST_TARGETS,
             "shown": targets if len(targets) <= MOST_ROWS else furthest(targets, MOST_ROWS // 3),
             "margins": [

@@ -10,9 +10,9 @@ from ..core.arrays import Ints
 from ..diagnosis.costs import Cost
 from ..diagnosis.sentences import limits_text, unit_noun
 from ..fitting.attempts import Calibration
-from ..phrases import apart, counted, grid, listed, number, printable
+from ..phrases import counted, figure, from_to, grid, listed, number, printable
 from ..problem.constraints import Note, Role
-from ..targets.table import SHARE
+from ..targets.table import MEASURES
 from .tables import shown_columns
 
 MOST_TARGETS_SHOWN = 100
@@ -26,7 +26,7 @@ def verdict(calibration: Calibration) -> str:
     if not count:
         return "There are no targets to meet."
     met = "The target is met" if count == 1 else f"All {count:,} targets are met"
-    return met + ", within their tolerances" * bool(constraints.tolerance.any()) + "."
+    return met + ", within tolerance" * bool(constraints.tolerance.any()) + "."
 
 
 def description(calibration: Calibration) -> str:
@@ -60,10 +60,8 @@ def notes_of(calibration: Calibration) -> list[Note]:
         notes.append(Note("zero", message))
     if calibration.gave_way.any():
         columns = np.argsort(-calibration.misses)[: calibration.gave_way.sum()].tolist()
-        changes = [
-            "{} from {} to {}".format(constraints.name(c), *apart(problem.wanted[c], calibration.after[c]))
-            for c in columns[:MOST_TARGETS_SHOWN]
-        ]
+        named = {column: problem.named(column) for column in columns[:MOST_TARGETS_SHOWN]}
+        changes = [f"{t.name} {from_to(t.wanted, calibration.after[c], t.measure)}" for c, t in named.items()]
         total = number(calibration.misses.sum())
         notes.append(Note("relaxed", f"The relative misses add up to {total}. These gave way: {'; '.join(changes)}."))
     return notes
@@ -100,7 +98,7 @@ def target_lines(calibration: Calibration, columns: Ints) -> list[list[str]]:
         if np.isnan(value):
             return "free"
         value = 0 if abs(value) < 1e-9 * abs(problem.stated_before[column]) else value
-        return f"{number(100 * value)}%" if constraints.measure[column] == SHARE else number(value)
+        return figure(value, MEASURES[constraints.measure[column]])
 
     return [
         [
