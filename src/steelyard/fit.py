@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from .core.arrays import Floats
+from .core.caching import cached
 from .core.shards import Shards, single_threaded_blas
 from .diagnosis.costs import Cost, rank_costs
 from .errors import InputError
@@ -45,7 +45,7 @@ class Weighted:
     def __init__(self, job: Job, calibration: Calibration) -> None:
         self._job, self._calibration = job, calibration
 
-    @cached_property
+    @cached
     def _units(self) -> Units:
         return Units(self._job, self._calibration)
 
@@ -112,14 +112,14 @@ class Fit(Weighted):
         self._made: dict[str, Replicates] = {}
         self._costs: dict[int, list[Cost]] = {}
 
-    @cached_property
+    @cached
     def weights(self) -> Floats:
         """The calibrated weights, in row order."""
         return self._job.source.in_row_order(
             self._job.sample, self._calibration.weighed.map(lambda own: own.weights[:, 0])
         )
 
-    @cached_property
+    @cached
     def ratios(self) -> Floats:
         """Calibrated over design weights; NaN where the design weight is zero."""
 
@@ -134,18 +134,18 @@ class Fit(Weighted):
         """The weights as shares of their sum."""
         return np.asarray(self.weights / self.weights.sum())
 
-    @cached_property
+    @cached
     def targets(self) -> Any:
         """A row for each target: wanted, before, after, respondents, multiplier and status."""
         with single_threaded_blas():
             return self._job.source.alike(targets_frame(self._calibration))
 
-    @cached_property
+    @cached
     def households(self) -> Any:
         """A row for each household: its identifier, design weight, ratio and weight. None without households."""
         return self._job.source.alike(households_frame(self._calibration)) if self._job.options.household else None
 
-    @cached_property
+    @cached
     def household_weights(self) -> Floats | None:
         """The weight of each row's household, in row order. NaN where a household has no design weight."""
         if not self._job.options.household:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 from scipy import sparse
 
 from .arrays import Floats, Ints, Limit
+from .caching import cached
 from .clock import time_left
 from .curvature import Curvature, DenseCurvature, IterativeCurvature
 from .distances import Link, link_for
@@ -46,15 +48,15 @@ class Block:
     upper: Limit
     scale: Floats | None = None
 
-    @cached_property
+    @cached
     def link(self) -> Link:
         return link_for(self.method, self.lower, self.upper)
 
-    @cached_property
+    @cached
     def has_idle_rows(self) -> bool:
         return not self.mass.min() > 0
 
-    @cached_property
+    @cached
     def _gain(self) -> Floats | None:
         # A row without mass gets score 0, so that it can neither overflow nor reach a pole.
         if not self.has_idle_rows:
@@ -127,10 +129,14 @@ class Bent:
     matrix: Matrix
     slopes: Floats
 
+    @cached
+    def _product(self) -> Callable[[Floats], Floats]:
+        return self.matrix.gram_product(self.slopes)
+
     def times(self, vectors: Floats, problems: Ints) -> Floats:
-        scores = self.matrix.times(vectors)
-        scores *= pick(self.slopes, problems)
-        return self.matrix.totals(scores)
+        if self.slopes.shape[1] in (1, len(problems)):
+            return self._product(vectors)
+        return self.matrix.gram_product(self.slopes[:, problems])(vectors)
 
     def sketch(self, whole_values: bool) -> Sketch:
         return self.matrix.sketch(self.slopes[:, 0], whole_values)
@@ -161,12 +167,12 @@ class BlockRows:
     def reach(self, direction: Floats, problems: Ints) -> Floats:
         return self.blocks.sum(Block.reach, direction, problems)
 
-    @cached_property
+    @cached
     def _gram_cost(self) -> float | None:
         """None where the Hessian is too large to be held whole."""
         return self.blocks.first().gather(lambda b: b.matrix.gram_cost() if b.matrix.has_small_gram else None)[0]
 
-    @cached_property
+    @cached
     def _grouped(self) -> bool:
         return all(self.blocks.first().gather(_is_grouped))
 
@@ -181,10 +187,4 @@ class BlockRows:
         if preconditioner is None or not preconditioner.serves(multipliers[:, 0]):
             sketch = bent.sum(Bent.sketch, self._grouped).matrix()
             preconditioner = Preconditioner(sketch, multipliers[:, 0], preconditioner)
-        ridge = IterativeCurvature.ridge_for(preconditioner, damping)
-        return IterativeCurvature(
-            lambda vectors, among: bent.sum(Bent.times, vectors, among),
-            preconditioner,
-            ridge,
-            np.arange(len(problems)),
-        )
+        return IterativeCurvature(partial(bent.sum, Bent.times), preconditioner, np.arange(len(problems)), damping)

@@ -7,13 +7,13 @@ limits can give. The programme only proposes one: it counts once it is checked o
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from .arrays import Floats, Ints, Sparse, sum_by
 from .blocks import Block
+from .caching import cached
 from .clock import OutOfTimeError, time_left
 from .goals import TOLERANCE, Goals
 
@@ -48,7 +48,7 @@ class Region:
         bands = (column[:, 0] / unit for column in (goals.lower, goals.upper, goals.scale))
         return cls(matrix, mass[live], mass[live] * lower[live], mass[live] * upper[live], *bands)
 
-    @cached_property
+    @cached
     def by_column(self) -> Sparse:
         return self.matrix.tocsc()
 

@@ -98,20 +98,10 @@ class IterativeCurvature:
     cost = 0.0
 
     def __init__(
-        self,
-        product: Callable[[Floats, Ints], Floats],
-        preconditioner: Preconditioner,
-        ridge: Floats,
-        problems: Ints,
+        self, product: Callable[[Floats, Ints], Floats], preconditioner: Preconditioner, problems: Ints, damping: Floats
     ) -> None:
-        self.product = product
-        self.preconditioner = preconditioner
-        self.ridge = ridge
-        self.problems = problems
-
-    @staticmethod
-    def ridge_for(preconditioner: Preconditioner, damping: Floats) -> Floats:
-        return np.asarray(ITERATIVE_RIDGE * preconditioner.diagonal[:, None] + damping)
+        self.product, self.preconditioner, self.problems, self.damping = product, preconditioner, problems, damping
+        self.ridge = ITERATIVE_RIDGE * preconditioner.diagonal[:, None] + damping
 
     def times(self, vectors: Floats) -> Floats:
         time_left()
@@ -140,5 +130,5 @@ class IterativeCurvature:
     def select(self, problems: Ints) -> IterativeCurvature:
         if len(self.problems) == 1:
             return self
-        ridge = pick(self.ridge, problems)
-        return IterativeCurvature(self.product, self.preconditioner, ridge, self.problems[problems])
+        damping = pick(self.damping, problems)
+        return IterativeCurvature(self.product, self.preconditioner, self.problems[problems], damping)

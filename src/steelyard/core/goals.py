@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from .arrays import Bools, Floats, Ints
+from .caching import cached
 
 TOLERANCE = 1e-10
 """A target is met when it is missed by no more than this share of its scale."""
@@ -31,11 +31,11 @@ class Goals:
     cost: Floats | None = None
     """The price of each unit missed, which confines the multiplier. Without it nothing gives way."""
 
-    @cached_property
+    @cached
     def binding(self) -> Bools:
         return np.asarray(np.isfinite(self.lower[:, 0]) | np.isfinite(self.upper[:, 0]))
 
-    @cached_property
+    @cached
     def soft(self) -> bool:
         return self.cost is not None or bool((self.lower != self.upper)[self.binding].any())
 

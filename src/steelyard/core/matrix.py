@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import accumulate, combinations, pairwise
 
 import numpy as np
 from scipy import sparse
 
 from .arrays import Floats, Ints, Sparse, Values, sum_by
+from .caching import cached
 
 MOST_DENSE_TARGETS = 1000
 SLAB_ENTRIES = 1 << 18
@@ -33,21 +34,21 @@ class Coding:
     def widened(self) -> Coding:
         return Coding(self.sizes, self.cells, self.targets, self.shape[1] + 1)
 
-    @cached_property
+    @cached
     def sparse(self) -> Sparse:
         return sparse_by_row(self.cells, self.targets, np.ones(len(self.cells)), self.shape)
 
-    @cached_property
+    @cached
     def by_target(self) -> Sparse:
         return self.sparse.T.tocsr()
 
-    @cached_property
+    @cached
     def dense(self) -> Floats:
         dense = np.zeros(self.shape)
         dense[self.cells, self.targets] = 1
         return dense
 
-    @cached_property
+    @cached
     def by_factor(self) -> list[Values]:
         """Targets x cells, for each factor."""
         return [row_range(self.to_cells, start, stop).T for start, stop in pairwise(self.starts)]
@@ -64,6 +65,11 @@ class Cells:
         starts = np.arange(0, columns.size + 1, len(codes), dtype=np.int32)
         self.spread = sparse.csr_array((_ones(columns.size), columns.ravel(), starts), shape=(rows, sum(sizes)))
         self.collect = self.spread.T
+
+    @cached
+    def wide_codes(self) -> tuple[Ints, ...]:
+        """The codes as SciPy takes them."""
+        return tuple(own.astype(np.int32, copy=False) for own in self.codes)
 
 
 @dataclass
@@ -188,6 +194,25 @@ class Matrix:
             half[:, self.columns] = crossed.toarray() if sparse.issparse(crossed) else crossed
         gram: Floats = coding.to_targets @ half
         return gram + gram.T
+
+    def gram_product(self, weights: Floats) -> Callable[[Floats], Floats]:
+        """Multiplies by `gram` without forming it. `weights` has a column for each problem, or one for all."""
+        if self.values is not None or not self.coded or len(self.coded[1].sizes) != 2 or weights.shape[1] > 1:
+            return lambda vectors: self.totals(np.multiply(scores := self.times(vectors), weights, out=scores))
+
+        # Between two factors, the rows are the entries of a sparse cross-tabulation, which needs no row-length result.
+        cells, coding = self.coded
+        table = sparse.coo_array((weights[:, 0], cells.wide_codes), shape=coding.sizes)
+        mirror, diagonal, split = table.T, cells.collect @ weights, coding.sizes[0]
+
+        def product(vectors: Floats) -> Floats:
+            own = coding.to_cells @ vectors
+            result = diagonal * own
+            result[:split] += (table @ own[split:]).reshape(split, -1)
+            result[split:] += (mirror @ own[:split]).reshape(-1, own.shape[1])
+            return np.asarray(coding.to_targets @ result)
+
+        return product
 
     def sketch(self, weights: Floats, whole_values: bool) -> Sketch:
         """The sparse part of `gram` that lies within a factor or within the values."""

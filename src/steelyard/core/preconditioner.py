@@ -74,9 +74,18 @@ class Preconditioner:
             scaled = blocks * units[:, :, None] * units[:, None, :]
             np.einsum("gii->gi", scaled)[:] = 1
             # The inverse is kept as R'R, which stays positive however rounding treats redundant targets.
-            stacks.append((members, np.linalg.inv(np.linalg.cholesky(scaled)) * units[:, None, :]))
+            stacks.append((members, _inverse_of_lower(np.linalg.cholesky(scaled)) * units[:, None, :]))
         self._last = ridge, free, BlockInverse(stacks)
         return self._last[2]
+
+
+def _inverse_of_lower(lower: Floats) -> Floats:
+    """Row by row across all groups, which for small ones is faster than a call to LAPACK for each."""
+    inverse, pivots = np.zeros(lower.shape), 1 / np.einsum("gii->gi", lower)
+    for row in range(lower.shape[1]):
+        inverse[:, row, :row] = (lower[:, row, None, :row] @ inverse[:, :row, :row])[:, 0] * -pivots[:, row, None]
+        inverse[:, row, row] = pivots[:, row]
+    return inverse
 
 
 class BlockInverse:

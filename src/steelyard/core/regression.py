@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from .arrays import Bools, Floats
 from .blocks import ONE, Block, BlockRows
+from .caching import cached
 from .curvature import Curvature
 from .shards import Shards
 
@@ -28,7 +28,7 @@ class Regression:
     def _damped(self, share: float) -> Curvature:
         return self.rows.curvature(np.zeros_like(self.squares), ONE, share * self.squares)
 
-    @cached_property
+    @cached
     def _curvature(self) -> Curvature:
         return self._damped(1e-14)
 

@@ -47,7 +47,9 @@ class LimitSearch:
                         (spread.least_ratio, spread.most_ratio),
                         (spread.least_weight, spread.most_weight),
                     )
-                    found = ratios if self.option == "bounds" else weights
+                    least, most = ratios if self.option == "bounds" else weights
+                    # A limit this small is zero, within the solver's tolerance.
+                    found = 0.0 if 0 < least < 1e-6 * most else least, most
                     # Logit's multipliers mean something else under other bounds.
                     self._start = None if self.is_logit else result.multipliers[:, None]
             self._used[limits] = found

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import polars as pl
 from scipy import sparse
 
 from ..core.arrays import Floats
+from ..core.caching import cached
 from ..errors import InputError
 from .design import Design
 from .likelihood import LikelihoodIntervals
@@ -101,7 +101,7 @@ class Estimator:
             "respondents": quotient.scope.respondents,
         }  # fmt: skip
 
-    @cached_property
+    @cached
     def _replicate_weights(self) -> Floats:
         assert isinstance(self.errors, Replicates)
         return np.ascontiguousarray(self.units.job.sample.to_chunk_order(self.errors.weights))

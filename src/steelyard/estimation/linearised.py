@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 from scipy import sparse
 
 from ..core.arrays import Floats, Ints, Sparse, sum_by
+from ..core.caching import cached
 from ..core.matrix import row_range, scale_rows
 from ..core.regression import Regression
 from ..core.shards import in_threads
@@ -130,7 +129,7 @@ class Linearised:
         factors = np.where(adjusted, 1, design.counts / np.maximum(design.counts - 1, 1) * (design.counts > 1))
         self.factors = (design.inflation * design.unsampled * factors)[design.stratum]
 
-    @cached_property
+    @cached
     def _totals(self) -> tuple[Sparse, Floats | None]:
         """Each cluster's totals of the calibration variables, then of the sizes that came from the design weights."""
         units = self.units
@@ -171,6 +170,6 @@ class Linearised:
 
         return np.asarray(np.sum(in_threads(part, range(0, len(self.factors), step)), axis=0))
 
-    @cached_property
+    @cached
     def _mean_totals(self) -> Sparse:
         return self.means @ self._totals[0]

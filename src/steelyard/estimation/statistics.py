@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..core.arrays import Bools, Floats, Ints, sum_by
+from ..core.caching import cached
 from ..errors import InputError
 from ..tables.frames import as_list
 from .units import Units
@@ -40,11 +40,11 @@ class Scope:
     def sums(self, values: Floats) -> Floats:
         return sum_by(self.domain, self.weights * values, self.domain_count)
 
-    @cached_property
+    @cached
     def sizes(self) -> Floats:
         return sum_by(self.domain, self.weights, self.domain_count)
 
-    @cached_property
+    @cached
     def respondents(self) -> Ints:
         return np.bincount(self.domain, minlength=self.domain_count)
 
@@ -62,18 +62,18 @@ class Quotient:
     """For a quantile, the quotient is the share at or below it."""
     quantiles: Floats | None = None
 
-    @cached_property
+    @cached
     def denominators(self) -> Floats:
         if self.z is None:
             return np.ones(self.scope.domain_count)
         sums = self.scope.sums(self.z)
         return np.where(sums == 0, np.nan, sums)
 
-    @cached_property
+    @cached
     def estimates(self) -> Floats:
         return self.scope.sums(self.y) / self.denominators
 
-    @cached_property
+    @cached
     def linear(self) -> Floats:
         """The variable v whose total varies as the estimate does."""
         if self.z is None:

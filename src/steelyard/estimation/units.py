@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from ..core.arrays import Bools, Floats, Ints, Sparse
+from ..core.caching import cached
 from ..errors import InputError
 from ..fitting.attempts import Calibration
 from ..phrases import counted, listed
@@ -44,15 +44,15 @@ class Units:
     def __len__(self) -> int:
         return len(self.ratios)
 
-    @cached_property
+    @cached
     def weights(self) -> Floats:
         return self.calibration.weights()
 
-    @cached_property
+    @cached
     def matrix(self) -> Sparse:
         return sparse.vstack(self.problem.centred.parts.gather(lambda part: part.units.explicit()), format="csr")
 
-    @cached_property
+    @cached
     def scale(self) -> Floats:
         """The scale q of each unit in the regression; zero for a unit that the targets took out."""
         blocks = self.calibration.blocks.local()

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from ..core.arrays import Bools, Floats
 from ..core.blocks import Block, BlockRows
+from ..core.caching import cached
 from ..core.edges import NEAR, Edge, Sides, closed, find_edge
 from ..core.rebasing import solve_rebased
 from ..core.relaxing import least_miss, priced_miss
@@ -35,17 +35,17 @@ class Calibration:
     iterations: int = 0
     on_edge: bool = False
 
-    @cached_property
+    @cached
     def spread(self) -> Spread:
         return spread_of(self.weighed, self.problem.open_blocks)
 
-    @cached_property
+    @cached
     def after(self) -> Floats:
         """What the weights give for each target, in the user's terms."""
         problem = self.problem
         return problem.in_stated_terms(self.totals + problem.centre * self.totals[problem.constraints.base])
 
-    @cached_property
+    @cached
     def misses(self) -> Floats:
         """How far each total is outside its band, relative to its target."""
         outside = self.problem.goals.outside(self.totals[:, None])[:, 0]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -11,6 +10,7 @@ import polars as pl
 from scipy import sparse
 
 from ..core.arrays import Bools, Floats, Ints, Sparse
+from ..core.caching import cached
 from ..core.shards import thread_count
 from ..core.thinning import STRIDE
 from ..errors import Fault
@@ -30,12 +30,12 @@ class Chunk:
     rows: Encoded
     starts: Ints | None = None
 
-    @cached_property
+    @cached
     def heads(self) -> Ints:
         assert self.starts is not None
         return self.starts[:-1]
 
-    @cached_property
+    @cached
     def sizes(self) -> Ints:
         assert self.starts is not None
         return np.diff(self.starts)
@@ -55,14 +55,14 @@ class Chunk:
         changed[self.heads] = False
         return np.logical_or.reduceat(changed, self.heads) if changed.any() else np.zeros(len(self.heads), bool)
 
-    @cached_property
+    @cached
     def household_design(self) -> Floats:
         """Each household's own design weight: NaN if it is not given and the members' weights differ."""
         if self.rows.household_weight is not None:
             return self.rows.household_weight[self.heads]
         return np.where(self.varies(self.rows.design), np.nan, self.rows.design[self.heads])
 
-    @cached_property
+    @cached
     def members_design(self) -> Floats:
         return np.add.reduceat(self.rows.design, self.heads)
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import product, repeat
 
 import numpy as np
 
 from ..core.arrays import Bools, Ints
+from ..core.caching import cached
 from ..errors import Fault
 from ..phrases import counted, listed, nearest, quoted
 from ..tables.columns import Labels, row_fault
@@ -36,7 +36,7 @@ class Match:
     missing: Bools = field(init=False)
     """Combinations that have a missing value, and no target of their own."""
 
-    @cached_property
+    @cached
     def uncovered(self) -> Bools:
         return np.asarray(np.bincount(self.combinations, minlength=len(self.labels)) == 0)
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from ..core.arrays import Floats, Ints, Sparse, Values
+from ..core.caching import cached
 from ..core.matrix import Cells, Coding, Matrix, is_filled, scale_rows, sparse_by_row
 from .chunks import Chunk, amount_column
 from .constraints import Constraints
@@ -89,14 +89,14 @@ class Part:
         profile = _profile(self.persons, self.chunk.rows.design)
         return profile + _profile(self.households, self.chunk.household_design) if self.households else profile
 
-    @cached_property
+    @cached
     def mass(self) -> Floats:
         """What each unit, a row or a household, weighs in the distance."""
         if self.chunk.starts is None:
             return self.chunk.rows.design
         return self.chunk.members_design if self.by_members else self.chunk.household_design
 
-    @cached_property
+    @cached
     def units(self) -> Matrix:
         """The matrix that the solver sees. A household's row is its weighted totals over its mass."""
         chunk = self.chunk

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from ..core.arrays import Bools, Floats
 from ..core.blocks import Block, BlockRows
+from ..core.caching import cached
 from ..core.distances import least_ratio, link_for
 from ..core.goals import Goals
 from ..core.shards import Shards
@@ -48,15 +48,15 @@ class Problem:
     """What the design weights in the chunks are multiplied by."""
     relaxed: bool = False
 
-    @cached_property
+    @cached
     def before(self) -> Floats:
         return np.asarray(self.plain.profile[0] * self.design_factor)
 
-    @cached_property
+    @cached
     def totals(self) -> Floats:
         return np.asarray(self.constraints.totals(self.before[:, None])[:, 0])
 
-    @cached_property
+    @cached
     def growth(self) -> float:
         """About how much larger the weights must be than the design weights."""
         useful = self.constraints.active & (self.totals * self.before > 0)
@@ -66,7 +66,7 @@ class Problem:
         ratios = np.sort(self.totals[useful] / self.before[useful])
         return float(ratios[len(ratios) // 2])
 
-    @cached_property
+    @cached
     def goals(self) -> Goals:
         return self.goals_for(self.before[:, None])
 
@@ -104,7 +104,7 @@ class Problem:
         goals = Goals(lower, upper, scale, np.where(empty, scale.max(axis=1, keepdims=True), squares), typical)
         return goals.only(constraints.active if active is None else active)
 
-    @cached_property
+    @cached
     def zero_counts(self) -> Bools:
         """Targets that give their respondents no weight at all."""
         zero = self.constraints.active & (self.totals == 0) & (self.constraints.tolerance == 0)
@@ -112,25 +112,25 @@ class Problem:
             zero &= np.isinf(self.constraints.priority)
         return np.asarray(zero & self.constraints.is_count & (self.before > 0) if zero.any() else zero)
 
-    @cached_property
+    @cached
     def usual_scale(self) -> float:
         """Scales are divided by this, so that their units do not matter to the solver."""
         if not self.options.scale:
             return 1.0
         return float(self.centred.parts.sum(lambda part: np.sum(part.chunk.rows.scale)) / self.sample.rows)
 
-    @cached_property
+    @cached
     def open_blocks(self) -> Shards[Block]:
         """The blocks before any rows are set to zero."""
         return self.centred.parts.map(make_block, self.options, self.design_factor, self.usual_scale)
 
-    @cached_property
+    @cached
     def blocks(self) -> Shards[Block]:
         if not self.zero_counts.any():
             return self.open_blocks
         return self.open_blocks.map(without_rows_of, self.zero_counts)
 
-    @cached_property
+    @cached
     def rows(self) -> BlockRows:
         return BlockRows(self.blocks)
 
@@ -169,7 +169,7 @@ class Problem:
             relative = totals / totals[constraints.base] + constraints.offset
         return np.where(constraints.measure == TOTAL, totals, relative)
 
-    @cached_property
+    @cached
     def wanted(self) -> Floats:
         """Each target in the user's terms, after any repair."""
         constraints = self.constraints
@@ -177,7 +177,7 @@ class Problem:
         wanted = np.where(np.isclose(wanted, constraints.stated, rtol=1e-14, atol=0), constraints.stated, wanted)
         return np.where(constraints.active | (constraints.role != Role.STATED), wanted, np.nan)
 
-    @cached_property
+    @cached
     def respondents(self) -> Floats:
         counts = self.plain.profile[3]
         return np.asarray(np.where(self.constraints.is_level_mean, counts[self.constraints.base], counts))
@@ -191,7 +191,7 @@ class Problem:
             float(self.wanted[column]), float(self.stated_before[column]), int(self.respondents[column]),
         )  # fmt: skip
 
-    @cached_property
+    @cached
     def stated_before(self) -> Floats:
         return self.in_stated_terms(self.before)
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import groupby
-from operator import not_
+from itertools import compress, count, pairwise
+from operator import ne, not_
 from typing import cast
 
 import numpy as np
@@ -122,9 +122,12 @@ class Planner:
                 faults.append(Fault("option", message))
 
         typed: dict[tuple[str, str | None, bool, bool], list[int]] = {}
-        keys, start = zip(targets.variable, targets.of, households, map(not_, targets.level), strict=True), 0
-        for key, run in groupby(keys):
-            typed.setdefault(key, []).extend(range(start, start := start + len(list(run))))
+        # Rows of one margin are usually together, so only the first of each run is looked at.
+        keys = (targets.variable, targets.of, households, list(map(not_, targets.level)))
+        changes = {row for key in keys for row in compress(count(1), map(ne, key, key[1:]))}
+        for start, stop in pairwise([0, *sorted(changes), len(targets)]):
+            key = targets.variable[start], targets.of[start], households[start], not targets.level[start]
+            typed.setdefault(key, []).extend(range(start, stop))
 
         grouped: dict[tuple[tuple[str, ...], str | None, bool], list[int]] = {}
         amounts: dict[int, int] = {}

@@ -33,15 +33,17 @@ def factorize(series: pl.Series) -> tuple[Ints, Labels]:
     stride = max(1, len(keys) // FIRST_LOOK) | 1
     known, first = _distinct(keys[::stride])
     first = first * stride
-    table: Ints = np.zeros(1 << min(max(len(known) ** 2 * 32, 4096).bit_length(), 19), np.min_scalar_type(len(known)))
-    table[known & (len(table) - 1)] = np.arange(len(known))
+    slots = 1 << min(max(len(known) ** 2 * 32, 2048).bit_length(), 18)
+    code_in: Ints = np.zeros(slots, np.min_scalar_type(len(known)))
+    code_in[known & (slots - 1)] = np.arange(len(known))
+    key_in = known.take(code_in)
 
-    codes: Ints = np.empty(len(keys), table.dtype)
+    codes: Ints = np.empty(len(keys), code_in.dtype)
     strays = []
     for start in range(0, len(keys), SLICE):
-        part, found = keys[start : start + SLICE], codes[start : start + SLICE]
-        table.take(part & (len(table) - 1), out=found, mode="wrap")
-        if (wrong := known.take(found, mode="wrap") != part).any():
+        part = keys[start : start + SLICE]
+        code_in.take(slot := part & (slots - 1), out=codes[start : start + SLICE], mode="wrap")
+        if (wrong := key_in.take(slot, mode="wrap") != part).any():
             strays.append(start + np.flatnonzero(wrong))
     if strays:
         rows = np.concatenate(strays)

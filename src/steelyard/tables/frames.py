@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from copy import copy
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from ..core.caching import cached
 from ..errors import Fault, InputError
 from ..phrases import did_you_mean, quoted
 from .labels import folded, label_of
@@ -24,7 +24,7 @@ class Names:
         self.repeated: set[str] = set()
         """Names that a file's header has more than once."""
 
-    @cached_property
+    @cached
     def _by_fold(self) -> dict[str, list[str]]:
         by_fold: dict[str, list[str]] = {}
         for column in self.columns:
@@ -80,7 +80,7 @@ class Table:
     def _own_column(self, name: str) -> pl.Series:
         return self.native.get_column(name)  # type: ignore[no-any-return]
 
-    @cached_property
+    @cached
     def names(self) -> Names:
         return Names(self._own_names())
 
