@@ -73,13 +73,18 @@ class Clipped:
 
     def __init__(self, curve: Curve, lower: Limit, upper: Limit) -> None:
         self.curve = curve
-        self.score, self.distance = curve.score, curve.distance
         with np.errstate(divide="ignore", over="ignore"):
             self.least = curve.score(np.asarray(lower))
             self.most = np.where(np.isfinite(upper), curve.score(np.asarray(upper)), np.inf)
 
     def ratio(self, score: Floats) -> Floats:
         return self.curve.ratio(np.clip(score, self.least, self.most, out=score))
+
+    def score(self, ratio: Floats) -> Floats:
+        return self.curve.score(ratio)
+
+    def distance(self, ratio: Floats) -> Floats:
+        return self.curve.distance(ratio)
 
     def slope(self, score: Floats) -> Floats:
         inside = (score > self.least) & (score < self.most)

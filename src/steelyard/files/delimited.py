@@ -168,5 +168,9 @@ def _joined(frame: pl.DataFrame, **dialect: Any) -> bytes:
 
 
 def write_text(path: Path, kind: str, utf8: bytes, encoding: str = "utf_8") -> None:
-    raw = utf8 if encoding == "utf_8" else utf8.decode().encode(encoding)
+    try:
+        raw = utf8 if encoding == "utf_8" else utf8.decode().encode(encoding)
+    except UnicodeEncodeError as error:
+        character = error.object[error.start]
+        raise InputError(f"The sample's encoding, {encoding}, has no {character!r}. Choose another --column.") from None
     path.write_bytes(gzip.compress(raw, 4, mtime=0) if kind.endswith(".gz") else raw)

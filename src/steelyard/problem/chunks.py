@@ -18,7 +18,7 @@ from ..phrases import counted, listed
 from .encoding import Encoded
 from .request import Request
 
-CHUNK_ROWS = 1 << 19
+CHUNK_ROWS = 1 << 18
 WORTH_SPLITTING = 150_000
 """Entries of the matrix below which one thread is faster than several."""
 

@@ -18,7 +18,7 @@ Labels = list[str | None]
 """The text of each code. None is a missing value."""
 
 FIRST_LOOK = 8192
-SLICE = 1 << 16
+SLICE = 1 << 18
 MOST_ROWS_KEPT = 1000
 
 
@@ -29,25 +29,25 @@ def factorize(series: pl.Series) -> tuple[Ints, Labels]:
     """
     if series.dtype.is_nested() or series.dtype == pl.Object:
         raise InputError(f"A column of type {series.dtype} cannot hold levels. Convert it to text.")
-    keys = series.hash().to_numpy().view(np.int64)
-    stride = max(1, len(keys) // FIRST_LOOK) | 1
-    known, first = _distinct(keys[::stride])
+    stride = max(1, len(series) // FIRST_LOOK) | 1
+    sample = _keys(series.gather_every(stride) if stride > 1 else series)
+    known, first = _distinct(sample)
     first = first * stride
     slots = 1 << min(max(len(known) ** 2 * 32, 2048).bit_length(), 18)
     code_in: Ints = np.zeros(slots, np.min_scalar_type(len(known)))
     code_in[known & (slots - 1)] = np.arange(len(known))
     key_in = known.take(code_in)
 
-    codes: Ints = np.empty(len(keys), code_in.dtype)
+    codes: Ints = np.empty(len(series), code_in.dtype)
     strays = []
-    for start in range(0, len(keys), SLICE):
-        part = keys[start : start + SLICE]
-        code_in.take(slot := part & (slots - 1), out=codes[start : start + SLICE], mode="wrap")
-        if (wrong := key_in.take(slot, mode="wrap") != part).any():
-            strays.append(start + np.flatnonzero(wrong))
+    for start in range(0, len(series), SLICE):
+        keys = _keys(series.slice(start, SLICE)) if stride > 1 else sample
+        code_in.take(slot := keys & (slots - 1), out=codes[start : start + SLICE], mode="wrap")
+        if (wrong := key_in.take(slot, mode="wrap") != keys).any():
+            strays.append((start + np.flatnonzero(wrong), keys[wrong]))
     if strays:
-        rows = np.concatenate(strays)
-        others, at, which = np.unique(keys[rows], return_index=True, return_inverse=True)
+        rows, keys = map(np.concatenate, zip(*strays, strict=True))
+        others, at, which = np.unique(keys, return_index=True, return_inverse=True)
         place = np.searchsorted(known, others).clip(max=len(known) - 1)
         new = known[place] != others
         first = np.append(first, rows[at[new]])
@@ -64,6 +64,10 @@ def labels_of(values: Iterable[Any], dtype: pl.DataType) -> Labels:
         # The shortest text that gives this single-precision number is what the user typed.
         values = (None if value is None else float(str(np.float32(value))) for value in values)
     return list(map(label_of, values))
+
+
+def _keys(series: pl.Series) -> Ints:
+    return series.hash().to_numpy().view(np.int64)
 
 
 def _distinct(keys: Ints) -> tuple[Ints, Ints]:
