@@ -13,7 +13,7 @@ from .. import __version__
 from ..errors import SteelyardError
 from ..phrases import printable
 from .config import config_from
-from .options import Asking, Calibrating, Designing, Files, Naming, Running
+from .options import Asking, Calibrating, Counting, Designing, Files, Naming, Running
 
 app = App(
     name="steelyard",
@@ -43,10 +43,9 @@ Keep = Annotated[
     list[str] | None, Parameter(group=_OUTPUT, help="Write only this column beside the weights. May repeat.")
 ]
 Column = Annotated[str, Parameter(group=_OUTPUT, help="The name of the new column.")]
-Bands = Annotated[list[str] | None, Parameter(help="Bands of an amount, as in age=0-15,16-64,65+. May repeat.")]
 
 _CALIBRATING, _DESIGNING, _ASKING = Calibrating(), Designing(), Asking()
-_NAMING, _FILES, _RUNNING = Naming(), Files(), Running()
+_NAMING, _COUNTING, _FILES, _RUNNING = Naming(), Counting(), Files(), Running()
 
 
 def _run(command: str, arguments: dict[str, Any]) -> int:
@@ -145,10 +144,7 @@ def template(
     sample: Sample,
     *,
     out: MaybeOut = None,
-    weight: Annotated[str | None, Parameter(help="The column of design weights.")] = None,
-    household: Annotated[str | None, Parameter(help="The column that identifies households.")] = None,
-    household_weight: Annotated[str | None, Parameter(help="The household's own weight.")] = None,
-    bands: Bands = None,
+    counting: Counting = _COUNTING,
     naming: Naming = _NAMING,
     files: Files = _FILES,
     running: Running = _RUNNING,
@@ -168,10 +164,7 @@ def targets(
     *,
     out: MaybeOut = None,
     shares: Annotated[bool, Parameter(help="Give margins as shares instead of totals.")] = False,
-    weight: Annotated[str | None, Parameter(help="The column of weights, if the file has one.")] = None,
-    household: Annotated[str | None, Parameter(help="The column that identifies households.")] = None,
-    household_weight: Annotated[str | None, Parameter(help="The household's own weight.")] = None,
-    bands: Bands = None,
+    counting: Counting = _COUNTING,
     naming: Naming = _NAMING,
     files: Files = _FILES,
     running: Running = _RUNNING,

@@ -113,6 +113,19 @@ class Naming:
     """An amount that a household has once."""
 
 
+@_group("Counting", 4)
+@dataclass(frozen=True, kw_only=True)
+class Counting:
+    weight: str | None = None
+    """The column of weights, if the file has one."""
+    household: str | None = None
+    """The column that identifies households."""
+    household_weight: str | None = None
+    """The household's own weight, where its members' weights differ."""
+    bands: list[str] = field(default_factory=list)
+    """Bands of an amount, as in age=0-15,16-64,65+. May repeat."""
+
+
 @_group("Files", 5)
 @dataclass(frozen=True, kw_only=True)
 class Files:

@@ -15,7 +15,7 @@ from ..files.atomic import staged
 from ..files.formats import write_table
 from ..files.labelled import write_labelled
 from ..phrases import listed
-from .options import Naming
+from .options import Counting, Naming
 from .session import Session, table_text
 
 
@@ -32,13 +32,10 @@ def _deliver(session: Session, table: pl.DataFrame, shown: bool = False) -> int:
 
 
 def _wanted(session: Session) -> dict[str, Any]:
-    arguments = session.arguments
-    bands = {
-        text.partition("=")[0]: text.partition("=")[2].split("|" if "|" in text else ",")
-        for text in arguments["bands"] or ()
-    }
-    roles = {name: arguments[name] for name in ("weight", "household", "household_weight")}
-    return variables_of(arguments["naming"]) | roles | {"bands": bands}
+    counting: Counting = session.arguments["counting"]
+    named = (text.partition("=") for text in counting.bands)
+    bands = {name: labels.split("|" if "|" in labels else ",") for name, _, labels in named}
+    return variables_of(session.arguments["naming"]) | asdict(counting) | {"bands": bands}
 
 
 def template(session: Session) -> int:
@@ -99,7 +96,8 @@ def example(session: Session) -> int:
         for name in new:
             writers[name](staging.draft(folder / name))
     session.say(
-        f"Wrote {listed(new, 9) or 'nothing'} in {folder}." + " Files already there were kept." * (new != [*writers])
+        f"Wrote {listed(new, 9) or 'nothing'} in the folder '{folder}'."
+        + " Files already there were kept." * (new != [*writers])
     )
     return 0
 
