@@ -67,7 +67,7 @@ def calibrate_areas(sample: Any, targets: Any, *, area: str, client: Any = None,
     planner = Planner(source.names, source.holds_numbers, chosen, faults)
     planned = [(name, part, plan_for(planner, part, chosen, faults)) for name, part in own.items()]
     with single_threaded_blas():
-        loaded = load_sample(source, planner.request, chosen, max(map(len, own.values()), default=0), faults)
+        loaded = load_sample(source, planner.request, chosen, faults)
     if faults:
         raise InputError(*dict.fromkeys(faults))
     job = Job(source, planner, loaded, stated, chosen)

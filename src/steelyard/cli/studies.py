@@ -95,10 +95,8 @@ def example(session: Session) -> int:
     with staged() as staging:
         for name in new:
             writers[name](staging.draft(folder / name))
-    session.say(
-        f"Wrote {listed(new, 9) or 'nothing'} in the folder '{folder}'."
-        + " Files already there were kept." * (new != [*writers])
-    )
+    kept = " Files already there were kept." * (len(new) < len(writers))
+    session.say(f"Wrote {listed(new, 9) or 'nothing'} in the folder '{folder}'.{kept}")
     return 0
 
 

@@ -105,7 +105,7 @@ class IterativeCurvature:
 
     def times(self, vectors: Floats) -> Floats:
         time_left()
-        return self.product(vectors, self.problems) + self.ridge * vectors
+        return np.asarray(self.product(vectors, self.problems) + self.ridge * vectors)
 
     def solve(self, vectors: Floats, free: Bools, accuracy: float) -> Floats:
         inverse = self.preconditioner.inverse(self.ridge[:, 0], free)

@@ -90,13 +90,15 @@ def _runs(identifiers: pl.Series | None) -> Ints:
     return np.concatenate([[0], changes, [len(identifiers)]]).astype(np.int32)
 
 
-def split(whole: Chunk) -> list[Chunk]:
+def split(whole: Chunk, targets: int) -> list[Chunk]:
     """Enough chunks for every thread, small enough that their temporary arrays stay in cache."""
     rows, threads = len(whole.rows), thread_count()
     entries = rows * (1 + len(whole.rows.codes) // 2) + whole.rows.amounts.size
     if entries < WORTH_SPLITTING:
         return [whole]
-    count = min(threads * -(-rows // (threads * CHUNK_ROWS)), 2 * entries // WORTH_SPLITTING)
+    # Every chunk also does work for each target, which its rows must outweigh.
+    longest = min(max(CHUNK_ROWS, 50 * targets), 12 * CHUNK_ROWS)
+    count = min(threads * -(-rows // (threads * longest)), 2 * entries // WORTH_SPLITTING)
     # Cuts fall on whole strides, so that the solver's thinned start is the same on any number of threads.
     starts = whole.starts
     units = rows if starts is None else len(starts) - 1

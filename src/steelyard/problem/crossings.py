@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.arrays import Floats, Ints, sum_by
-from ..core.matrix import Cells
+from ..core.matrix import MOST_DENSE_TARGETS, Cells
 from ..core.shards import Shards
 from ..errors import InputError
 from .chunks import Chunk
@@ -17,7 +17,7 @@ from .chunks import Chunk
 MOST_DENSE_CELLS = 512
 """Two factors of this size have a cross-tabulation that still fits in cache."""
 
-MOST_SPARSE_CELLS = 1 << 17
+CELLS_PER_TARGET = 10
 
 
 @dataclass(frozen=True)
@@ -77,11 +77,15 @@ class Crossings:
         rows: int,
         sizes: Sequence[int],
         margins: Iterable[tuple[int, ...]],
-        for_dense_hessian: bool,
+        targets: int,
         for_households: bool,
     ) -> None:
         # Cells cost a little in every pass, and in a dense Hessian every pair of factors' cells does.
-        limit = min(MOST_DENSE_CELLS, 4 * math.isqrt(rows)) if for_dense_hessian else min(MOST_SPARSE_CELLS, rows // 8)
+        limit = (
+            min(MOST_DENSE_CELLS, 4 * math.isqrt(rows))
+            if targets <= MOST_DENSE_TARGETS
+            else min(rows // 8, CELLS_PER_TARGET * targets)
+        )
         self.factors = [_factor(chunks, group, sizes, limit) for group in _fuse(margins, sizes, limit)]
         self.sizes = [factor.size for factor in self.factors]
         self.use(chunks.map(cross, self.factors, for_households))

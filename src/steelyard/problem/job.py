@@ -110,5 +110,5 @@ def prepare(data: Any, targets: Any, keywords: Mapping[str, Any]) -> tuple[Job, 
     options = read_options(keywords, faults)
     planner = Planner(source.names, source.holds_numbers, options, faults)
     plan = plan_for(planner, stated, options, faults)
-    job = Job(source, planner, load_sample(source, planner.request, options, len(stated), faults), stated, options)
+    job = Job(source, planner, load_sample(source, planner.request, options, faults), stated, options)
     return job, job.problem(plan, faults)

@@ -60,6 +60,7 @@ class Request:
     household_amounts: set[int] = field(default_factory=set)
     needs_household_weight: bool = False
     keep_missing: bool = False
+    most_targets: int = 0
     crossed: dict[tuple[int, ...], None] = field(default_factory=dict)
 
     def variable(self, variable: Variable, household: bool) -> int:
@@ -114,6 +115,7 @@ class Planner:
         return () if None in columns else tuple(map(str, columns))
 
     def plan(self, targets: Targets, faults: list[Fault]) -> Plan:
+        self.request.most_targets = max(self.request.most_targets, len(targets))
         households = targets.household.tolist()
         if any(households):
             self.request.needs_household_weight = True

@@ -11,7 +11,6 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ..core.arrays import Floats, Ints
-from ..core.matrix import MOST_DENSE_TARGETS
 from ..core.shards import Shards
 from ..errors import Fault, InputError
 from ..tables.columns import Labels, relabel
@@ -84,7 +83,7 @@ class InMemory:
         for index in request.household_variables:
             rows.codes[index] = relabel(rows.codes[index], one_spelling(labels[index], labels[index]), labels[index])
         whole, order = gather_households(rows)
-        return Loaded(Shards(split(whole)), labels, len(rows), order)
+        return Loaded(Shards(split(whole, request.most_targets)), labels, len(rows), order)
 
 
 @dataclass(frozen=True)
@@ -118,7 +117,7 @@ class Sample:
         return np.flatnonzero(self.to_user_order(np.concatenate(crossed.gather(lambda part: chosen(part.chunk)))))
 
 
-def load_sample(source: Source, request: Request, options: Options, targets: int, faults: list[Fault]) -> Sample:
+def load_sample(source: Source, request: Request, options: Options, faults: list[Fault]) -> Sample:
     loaded = source.load(request, faults)
     if "household" in request.roles:
         whole = loaded.chunks.gather(household_faults, request, options.household_distance == "person")
@@ -128,8 +127,9 @@ def load_sample(source: Source, request: Request, options: Options, targets: int
         raise InputError(*faults)
 
     sizes = [len(labels) for labels in loaded.labels]
-    dense = targets <= MOST_DENSE_TARGETS
-    crossings = Crossings(loaded.chunks, loaded.rows, sizes, request.crossed, dense, bool(has_households))
+    crossings = Crossings(
+        loaded.chunks, loaded.rows, sizes, request.crossed, request.most_targets, bool(has_households)
+    )
     if not crossings.respondents[0].any():
         raise InputError(*faults, f"Every design weight in {options.weight!r} is zero.")
 

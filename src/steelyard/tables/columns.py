@@ -29,7 +29,7 @@ def factorize(series: pl.Series) -> tuple[Ints, Labels]:
     """
     if series.dtype.is_nested() or series.dtype == pl.Object:
         raise InputError(f"A column of type {series.dtype} cannot hold levels. Convert it to text.")
-    stride = max(1, len(series) // FIRST_LOOK) | 1
+    stride = min(len(series) // FIRST_LOOK, 128) | 1
     sample = _keys(series.gather_every(stride) if stride > 1 else series)
     known, first = _distinct(sample)
     first = first * stride
