@@ -1,0 +1,28 @@
+site_name: Steelyard
+theme:
+  name: readthedocs
+  highlightjs: false
+use_directory_urls: false
+validation:
+  anchors: warn
+  omitted_files: warn
+nav:
+  - Home: index.md
+  - Guides:
+      - Weighting a poll: poll.md
+      - A household survey: households.md
+      - When calibration fails: failures.md
+      - Choosing a method: choosing.md
+      - Coming from R, CALMAR or Stata: coming-from.md
+      - Large problems: large.md
+  - Reference:
+      - Targets: targets.md
+      - Files: files.md
+      - The command and the report: command.md
+      - Estimates: estimates.md
+      - Methods: methods.md
+      - The paper: paper.md
+      - Python API: api.md
+      - Performance: performance.md
+      - Limits: limits.md
+      - Map of the code: code.md
