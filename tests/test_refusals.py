@@ -70,6 +70,13 @@ def test_a_problem_just_inside_the_edge_is_solved(method, gap):
     assert fit.weights[1] == pytest.approx(gap / 2, rel=1e-2)
 
 
+def test_logit_solves_what_is_just_feasible_though_most_ratios_round_to_a_bound(country):
+    options = {"weight": "design_weight", "household": "household"}
+    lower, upper = steelyard.check(country.people, country.targets, **options).tightest
+    fit = calibrate(country.people, country.targets, method="logit", bounds=(lower, upper), **options)
+    assert np.mean(np.minimum(fit.ratios - lower, upper - fit.ratios) < 1e-4) > 0.5
+
+
 @pytest.mark.parametrize("origin", [0, 1e6])
 def test_a_mean_outside_the_range_gives_the_range(survey, origin):
     sample = survey.with_columns(pl.col("age") + origin)

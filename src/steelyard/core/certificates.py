@@ -16,6 +16,13 @@ from .blocks import Block
 from .caching import cached
 from .clock import OutOfTimeError, time_left
 from .goals import TOLERANCE, Goals
+from .shards import Shards
+
+MOST_GATHERED_ROWS = 20_000_000
+"""The search runs in one process."""
+
+LEAST_FOR_PROOF = 15
+"""Seconds. Verdicts rest on proofs, so a busy machine must not cut them short."""
 
 FEW_ROWS = 600
 """Up to this many distinct rows go into the programme one by one. More are pooled."""
@@ -151,12 +158,19 @@ def _least_worst_miss(region: Region, pools: Ints) -> Floats | None:
 class Proof:
     targets: Ints
     certificate: Floats
+    region: Region
+    """For those targets alone."""
     irreducible: bool
     """False if time ran out before each target was shown to be needed."""
 
 
-def smallest_conflict(region: Region, suspects: Ints) -> Proof | None:
-    """Find targets that conflict, none of which can be spared. `suspects` come most suspect first."""
+def find_proof(blocks: Shards[Block], goals: Goals, strain: Floats) -> Proof | None:
+    """Find targets that conflict, none of which can be spared. Those with large multipliers are tried first."""
+    if blocks.sum(lambda block: len(block.mass)) > MOST_GATHERED_ROWS:
+        return None
+    region = Region.of(blocks.local(), goals)
+    suspects = np.argsort(-np.nan_to_num(np.abs(strain) * goals.typical)[:, 0], kind="stable")
+    suspects = suspects[goals.binding[suspects]]
     count = 32
     while (certificate := disprove(region.among(suspects[:count]))) is None:
         if count >= len(suspects):
@@ -176,5 +190,5 @@ def smallest_conflict(region: Region, suspects: Ints) -> Proof | None:
             else:
                 needed[spare], at_once = len(spare) == 1, len(spare) // 2
     except OutOfTimeError:
-        return Proof(targets[kept], certificate, irreducible=False)
-    return Proof(targets[kept], certificate, irreducible=True)
+        return Proof(targets[kept], certificate, narrowed.among(kept), irreducible=False)
+    return Proof(targets[kept], certificate, narrowed.among(kept), irreducible=True)

@@ -6,12 +6,15 @@ is all but on the edge belongs there if no change of weights can lift it and kee
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .arrays import Bools, Floats
 from .blocks import ONE, Block, BlockRows
+from .certificates import LEAST_FOR_PROOF, Proof, find_proof
+from .clock import OutOfTimeError, time_limit
 from .goals import Goals
 from .shards import Shards
 from .solver import Solution, solve
@@ -51,10 +54,10 @@ class Sides:
 
 @dataclass(frozen=True)
 class Edge:
-    """Rows that the targets force onto the edge. Lifting them to `goals` is impossible."""
+    """Rows that the targets force onto the edge, and the proof that they cannot be lifted."""
 
     sides: Shards[Sides]
-    goals: Goals
+    proof: Proof
 
 
 def closed(block: Block) -> Block:
@@ -90,8 +93,12 @@ def find_edge(
         sides = blocks.map(_sides, solution.multipliers, weighing, usual, negligible, closed_up)
         if not sides.sum(lambda part: part.on_edge.sum()):
             return None
-        if solve(BlockRows(sides.map(Sides.lifting)), unchanged, zero).met:
+        lifting = sides.map(Sides.lifting)
+        if (lifted := solve(BlockRows(lifting), unchanged, zero)).met:
             return None
         if solve(BlockRows(sides.map(Sides.pinned)), goals, zero).met:
-            return Edge(sides, unchanged)
+            # That the solver could not lift them is no proof that they cannot be lifted.
+            with suppress(OutOfTimeError), time_limit(LEAST_FOR_PROOF):
+                proof = find_proof(lifting, unchanged, lifted.multipliers)
+                return Edge(sides, proof) if proof else None
     return None

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..core.arrays import Floats, Ints
 from ..core.blocks import Block
-from ..core.certificates import Proof, Region, disprove, smallest_conflict
-from ..core.edges import Edge, Sides
+from ..core.certificates import Proof, disprove, find_proof
+from ..core.edges import Edge
 from ..core.goals import TOLERANCE, Goals
 from ..core.matrix import is_filled
 from ..core.shards import Shards
@@ -19,9 +19,6 @@ from ..phrases import listed
 from ..problem.constraints import Role
 from ..problem.posing import Problem
 from .sentences import Kind, joint_sentence, single_sentence
-
-MOST_GATHERED_ROWS = 20_000_000
-"""Joint conflicts are searched for in one process, so larger samples get single targets only."""
 
 MOST_EXPLAINED = 200
 
@@ -40,21 +37,16 @@ def find_conflicts(problem: Problem, solution: Solution) -> list[Finding]:
     goals = problem.goals
     if singles := _singles(problem, goals):
         return singles
-    if problem.sample.rows > MOST_GATHERED_ROWS:
-        return []
     constraints = problem.constraints
     if constraints.amounts:
         # One population total is a shorter witness against an amount than all the levels that add up to it.
         sizes = (constraints.role == Role.SIZE) & constraints.known
         goals = problem.goals_for(problem.before[:, None], constraints.active | sizes)
-    suspicion = np.nan_to_num(np.abs(solution.multipliers) * goals.typical)[:, 0]
-    suspicion[constraints.role == Role.SIZE] = suspicion.max()
-    suspects = np.argsort(-suspicion, kind="stable")
-    suspects = suspects[goals.binding[suspects]]
+    strain = np.where((constraints.role == Role.SIZE)[:, None], np.inf, solution.multipliers)
 
-    if found := _joint(problem, problem.open_blocks, goals, suspects):
+    if found := _joint(problem, problem.open_blocks, goals, strain):
         return [found]
-    if problem.zero_counts.any() and (found := _joint(problem, problem.blocks, goals, suspects)):
+    if problem.zero_counts.any() and (found := _joint(problem, problem.blocks, goals, strain)):
         # Negative weights could meet the targets, but a zero count allows its rows no weight at all.
         zeros = np.flatnonzero(problem.zero_counts).tolist()
         message = (
@@ -108,11 +100,10 @@ def _units_covered(block: Block) -> Floats:
     return block.matrix.mapped(is_filled).totals(np.sign(block.mass[:, 0]))
 
 
-def _joint(problem: Problem, blocks: Shards[Block], goals: Goals, suspects: Ints) -> Finding | None:
-    region = Region.of(blocks.local(), goals)
-    if (proof := smallest_conflict(region, suspects)) is None:
+def _joint(problem: Problem, blocks: Shards[Block], goals: Goals, strain: Floats) -> Finding | None:
+    if (proof := find_proof(blocks, goals, strain)) is None:
         return None
-    own = region.among(proof.targets)
+    own = proof.region
     kind: Kind = "bounds"
     # The fewer limits a proof needs, the more it says.
     for name, least in (("inconsistent", -np.inf), ("range", 0.0)):
@@ -123,7 +114,9 @@ def _joint(problem: Problem, blocks: Shards[Block], goals: Goals, suspects: Ints
                 break
     columns, factors = _in_plain_columns(problem, proof, goals)
     reach = own.reach(own.scores(proof.certificate))
-    message = joint_sentence(problem, kind, columns, factors, reach, len(region.mass))
+    message = joint_sentence(
+        problem, kind, columns, factors, reach, int(blocks.sum(lambda block: np.count_nonzero(block.mass)))
+    )
     if not proof.irreducible:
         message += " Fewer of these may be enough: the search for them ran out of time."
     return Finding(Conflict(kind, message, tuple(map(problem.named, columns.tolist()))), columns, factors)
@@ -148,15 +141,11 @@ def _in_plain_columns(problem: Problem, proof: Proof, goals: Goals) -> tuple[Int
 
 def edge_conflict(problem: Problem, edge: Edge) -> Conflict:
     """The targets that leave some rows no way off the edge."""
-    options, columns = problem.options, np.zeros(0, int)
-    if problem.sample.rows <= MOST_GATHERED_ROWS:
-        region = Region.of(edge.sides.map(Sides.lifting).local(), edge.goals)
-        if proof := smallest_conflict(region, np.flatnonzero(edge.goals.binding)):
-            columns = _in_plain_columns(problem, proof, edge.goals)[0]
+    options, columns = problem.options, _in_plain_columns(problem, edge.proof, problem.goals)[0]
     names = listed([problem.constraints.name(column) for column in columns.tolist()], 12)
     where = "exactly at a bound" if options.method == "logit" else "of exactly zero"
     message = (
-        f"{f'The targets for {names}' if names else 'The targets'} can be met only with some weights {where}, "
+        f"The targets for {names} can be met only with some weights {where}, "
         f"an edge that the {options.method} method never reaches. The entropy method does reach it."
     )
     return Conflict("edge", message, tuple(map(problem.named, columns.tolist())))

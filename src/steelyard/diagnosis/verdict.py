@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.blocks import BlockRows
+from ..core.certificates import LEAST_FOR_PROOF
 from ..core.clock import OutOfTimeError, time_limit
 from ..core.edges import closed, find_edge
 from ..core.solver import Verdict, solve
@@ -20,9 +21,6 @@ from ..problem.posing import Problem
 from .conflicts import Finding, edge_conflict, find_conflicts, unreachable_means
 from .repairs import find_repairs
 from .sentences import limits_text
-
-LEAST_FOR_PROOF = 15
-"""Seconds. The verdict rests on the proof, so a busy machine must not cut it short."""
 
 
 def patience_for(problem: Problem) -> float:
