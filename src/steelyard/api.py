@@ -100,11 +100,21 @@ def calibrate(
         ConvergenceError: The solver gave up without such a proof.
     """
     options = {
-        "weight": weight, "method": method, "bounds": bounds, "weight_bounds": weight_bounds,
-        "population": population, "scale": scale, "household": household,
-        "household_distance": household_distance, "household_weight": household_weight, "relax": bool(relax),
-        "rescale": rescale, "merge": merge, "missing": missing, "value_labels": value_labels,
-    }  # fmt: skip
+        "weight": weight,
+        "method": method,
+        "bounds": bounds,
+        "weight_bounds": weight_bounds,
+        "population": population,
+        "scale": scale,
+        "household": household,
+        "household_distance": household_distance,
+        "household_weight": household_weight,
+        "relax": bool(relax),
+        "rescale": rescale,
+        "merge": merge,
+        "missing": missing,
+        "value_labels": value_labels,
+    }
     job, problem = prepare(_placed(sample, client), targets, options)
     scheme = supplied(job, as_list(replicates)) if replicates is not None and len(replicates) else None
     calibration, pool = settle(job, problem), pool_for(client)
@@ -204,9 +214,11 @@ def from_weights(
         options: Those of `calibrate` that describe the problem, such as `household` and `scale`.
     """
     variables = {
-        "margins": margins, "amounts": amounts,
-        "household_margins": household_margins, "household_amounts": household_amounts,
-    }  # fmt: skip
+        "margins": margins,
+        "amounts": amounts,
+        "household_margins": household_margins,
+        "household_amounts": household_amounts,
+    }
     if not options.get("weight") or (targets is None) != any(map(as_list, variables.values())):
         raise InputError("Name the design weight with `weight`, and give either the targets or their variables.")
     stated = targets is not None

@@ -71,7 +71,6 @@ def calibrate_areas(sample: Any, targets: Any, *, area: str, client: Any = None,
     if faults:
         raise InputError(*dict.fromkeys(faults))
     job = Job(source, planner, loaded, stated, chosen)
-    job.table  # noqa: B018 - refuses a sample that is not in memory
     return spread_over(pool_for(client), "Areas", _calibrate_area, planned, job)
 
 

@@ -90,9 +90,14 @@ class Weighted:
         errors = self._replicates_for(design) or read_design(self._units, design)
         covariance = None if target_covariance is None else np.asarray(target_covariance, float)
         asked = {
-            "total": total, "mean": mean, "proportion": proportion, "ratio": ratio,
-            "median": median, "quantile": quantile, "distribution": distribution,
-        }  # fmt: skip
+            "total": total,
+            "mean": mean,
+            "proportion": proportion,
+            "ratio": ratio,
+            "median": median,
+            "quantile": quantile,
+            "distribution": distribution,
+        }
         estimator = Estimator(self._units, errors, covariance, confidence, interval)
         return self._job.table.alike(estimator.table(asked, as_list(by), unit, skip_missing))
 

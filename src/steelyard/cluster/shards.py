@@ -119,9 +119,13 @@ def connected(scheduler: str | None, workers: int | None, memory_limit: str | No
             raise InputError(f"Cannot reach a Dask scheduler at {scheduler}: {error}") from None
     else:
         client = distributed.Client(
-            n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None,
+            n_workers=workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            memory_limit=memory_limit or "auto", silence_logs=logging.CRITICAL,
-        )  # fmt: skip
+            memory_limit=memory_limit or "auto",
+            silence_logs=logging.CRITICAL,
+        )
     with client:
         yield client

@@ -63,55 +63,80 @@ class Point:
         return Point(self.multipliers[:, problems], self.totals[:, problems], self.miss[problems])
 
 
+@dataclass(frozen=True)
+class Progress:
+    """How each open problem has fared."""
+
+    best: Floats
+    """The least miss so far."""
+    mark: Floats
+    """The miss when it was last halved."""
+    idle: Ints
+    """Iterations since then."""
+    damping: Floats
+
+    def select(self, problems: Ints) -> Progress:
+        return Progress(self.best[problems], self.mark[problems], self.idle[problems], self.damping[problems])
+
+    def after(self, miss: Floats, length: Floats) -> Progress:
+        halved = miss < self.mark / 2
+        # A step that had to be shortened was too little damped, by about as much.
+        damping = np.maximum(self.damping / np.where(length < 1, np.maximum(length, 1e-12), 10), 1e-200)
+        return Progress(
+            np.minimum(self.best, miss), np.where(halved, miss, self.mark), ~halved * (self.idle + 1), damping
+        )
+
+
+Step = tuple[Floats, Floats]
+"""A change of multipliers, and the change of totals that it made."""
+
+
 @np.errstate(all="ignore")
 def solve(rows: Rows, goals: Goals, start: Floats, curvature: Curvature | None = None, patience: int = 25) -> Solution:
     """Solve from `start`. A given `curvature` serves until it no longer brings quick progress.
 
-    A problem is given up after `patience` iterations in a row that fail to halve its best miss.
+    A problem is given up after `patience` iterations in a row that fail to halve its miss.
     """
-    problems = np.arange(start.shape[1])
+    count = start.shape[1]
+    problems = np.arange(count)
     point = _visit(rows, goals, start, problems)
-    multipliers, totals, verdicts = start.copy(), point.totals.copy(), np.full(len(problems), Verdict.STUCK)
-    best, mark, idle = point.miss, point.miss, np.zeros(len(problems), int)
-    damping = np.full(len(problems), FIRST_DAMPING)
-    lost, refresh, iterations = ~np.isfinite(point.miss), curvature is None, 0
-    history: list[tuple[Floats, Floats]] = []
+    multipliers, totals, verdicts = start.copy(), point.totals.copy(), np.full(count, Verdict.STUCK)
+    progress = Progress(point.miss, point.miss, np.zeros(count, int), np.full(count, FIRST_DAMPING))
+    lost, refresh, iterations = ~np.isfinite(point.miss), False, 0
+    history: list[Step] = []
 
     while True:
-        met = point.miss <= np.where(idle > 0, GOOD_ENOUGH, AIM)
-        impossible = ~met & _disproved(rows, goals, point, problems, idle)
-        if (done := met | impossible | lost | (idle > patience)).any():
+        met = point.miss <= np.where(progress.idle > 0, GOOD_ENOUGH, AIM)
+        impossible = ~met & _disproved(rows, goals, point, problems, progress.idle)
+        if (done := met | impossible | lost | (progress.idle > patience)).any():
             finished, going = problems[done], np.flatnonzero(~done)
             multipliers[:, finished], totals[:, finished] = point.multipliers[:, done], point.totals[:, done]
             verdicts[problems[met]], verdicts[problems[impossible]] = Verdict.MET, Verdict.IMPOSSIBLE
             if not len(going):
                 return Solution(multipliers, totals, verdicts, iterations)
-            problems, goals, point = problems[going], goals.select(going), point.select(going)
-            best, mark, idle, damping = best[going], mark[going], idle[going], damping[going]
+            problems, goals = problems[going], goals.select(going)
+            point, progress = point.select(going), progress.select(going)
             curvature = curvature and curvature.select(going)
             history = [(moved[:, going], changed[:, going]) for moved, changed in history]
 
         if refresh or curvature is None:
-            history = []
-            curvature = rows.curvature(point.multipliers, problems, damping * goals.squares, curvature)
+            curvature = rows.curvature(point.multipliers, problems, progress.damping * goals.squares, curvature)
+            history, refresh = [], True
         try:
             aimed = _newton_point(curvature, history, goals, point)
         except np.linalg.LinAlgError:
             # The Hessian has overflowed. Standing still ends in giving up.
             aimed = point.multipliers
-        reached, length = _line_search(rows, goals, point, aimed, problems, best)
+        reached, length = _line_search(rows, goals, point, aimed, problems, progress.best)
 
-        # A step that had to be shortened was too little damped, by about as much.
-        damping = np.maximum(np.where(length < 1, damping / np.maximum(length, 1e-12), damping / 10), 1e-200)
-        best, halved = np.minimum(best, reached.miss), reached.miss < mark / 2
-        mark, idle = np.where(halved, reached.miss, mark), np.where(halved, 0, idle + 1)
-        lost = idle > 3
+        progress = progress.after(reached.miss, length)
+        lost = progress.idle > 3
         if lost.any():
-            lost &= (length == 0) & refresh | (idle > 5) & (_largest_score(goals, reached.multipliers) > RUNAWAY)
+            ran_away = (progress.idle > 5) & (_largest_score(goals, reached.multipliers) > RUNAWAY)
+            lost &= ran_away | (length == 0) & refresh
         refresh = _too_slow(point.miss, reached.miss, curvature.cost)
         if point.miss.min() > NOISY:
-            step = reached.multipliers - point.multipliers, reached.totals - point.totals
-            history = [*history[-HISTORY:], step]
+            history = [*history[-HISTORY:], (reached.multipliers - point.multipliers, reached.totals - point.totals)]
         point, iterations = reached, iterations + 1
 
 
@@ -139,7 +164,7 @@ def _too_slow(before: Floats, after: Floats, cost: float) -> bool:
     return bool((passes_left > 3 * cost * min(len(after), 5)).any())
 
 
-def _newton_point(curvature: Curvature, history: list[tuple[Floats, Floats]], goals: Goals, point: Point) -> Floats:
+def _newton_point(curvature: Curvature, history: list[Step], goals: Goals, point: Point) -> Floats:
     worst = float(point.miss.max())
     accuracy = min(0.05, max(worst, AIM / worst / 30))
     if not goals.soft:

@@ -96,10 +96,13 @@ class Estimator:
             )
         simple = quotient.simple_variance()
         return {
-            "estimate": estimates, "se": se, "lower": lower, "upper": upper,
+            "estimate": estimates,
+            "se": se,
+            "lower": lower,
+            "upper": upper,
             "design_effect": np.divide(variance, simple, out=np.full(len(se), np.nan), where=simple > 0),
             "respondents": quotient.scope.respondents,
-        }  # fmt: skip
+        }
 
     @cached
     def _replicate_weights(self) -> Floats:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from ..core.blocks import ONE, BlockRows
 from ..core.clock import time_limit
 from ..core.curvature import Curvature
 from ..core.edges import NEAR
+from ..core.goals import Goals
 from ..core.shards import Shards
 from ..core.solver import Verdict, solve
 from ..diagnosis.limits import LimitSearch
@@ -25,6 +27,7 @@ from ..problem.job import Job
 from ..problem.limiting import make_block, without_rows_of
 from ..problem.options import UNLIMITED
 from ..problem.parts import Part
+from ..problem.posing import Problem
 from ..progress import spread_over
 from .schemes import Scheme
 
@@ -94,37 +97,44 @@ def _unit_factors(part: Part, designs: Floats) -> tuple[Floats, Bools]:
     return factors, np.all(np.abs(own * chunk.to_members(factors) - designs) <= 1e-13 * designs, axis=0)
 
 
+@np.errstate(all="ignore")
 def _solve_batch(batch: range, shared: _Batches) -> tuple[Floats, Bools]:
     """Weights as replicates x rows, and which of them are final. The others are solved alone."""
-    problem, options, constraints = shared.problem, shared.problem.options, shared.problem.constraints
-    designs = shared.scheme.designs(batch)
+    problem, options, designs = shared.problem, shared.problem.options, shared.scheme.designs(batch)
     if not shared.is_plain:
         return designs.T, np.zeros(len(batch), bool)
-    parts = problem.centred.parts
-    ends = np.cumsum([len(part.chunk.rows) for part in parts.items])[:-1]
-    factors, fitting = zip(*map(_unit_factors, parts.items, np.split(designs, ends)), strict=True)
-    pairs: Shards[tuple[Part, Floats]] = parts.zip(Shards(factors))
+    parts = problem.centred.parts.local()
+    ends = np.cumsum([len(part.chunk.rows) for part in parts])[:-1]
+    unscaled, proportional = zip(*map(_unit_factors, parts, np.split(designs, ends)), strict=True)
+    factors, goals = _goals_of_batch(problem, parts, unscaled)
 
-    before, rescales = problem.before[:, None], options.rescale in ("design", "both")
-    with np.errstate(all="ignore"):
-        if constraints.follows_design or rescales:
-            before = pairs.sum(lambda pair: pair[0].units.totals(pair[0].mass[:, None] * pair[1]))
-        if rescales:
-            household = min(constraints.population)
-            growth = constraints.population[household] / before[constraints.sizes[household]]
-            pairs, before = pairs.map(lambda pair: (pair[0], pair[1] * growth)), before * growth
-        goals = problem.goals_for(before)
-
-    blocks = pairs.map(lambda pair: make_block(pair[0], options, pair[1], problem.usual_scale))
+    blocks = [make_block(part, options, own, problem.usual_scale) for part, own in zip(parts, factors, strict=True)]
     if problem.zero_counts.any():
-        blocks = blocks.map(without_rows_of, problem.zero_counts)
-    with np.errstate(all="ignore"):
-        solution = solve(BlockRows(blocks), goals, np.repeat(shared.start, len(batch), axis=1), shared.curvature, 10)
-        weighed = pairs.zip(blocks).map(lambda x: weigh((x[0][0], x[1]), solution.multipliers, x[0][1], options))
-        _, missed, breached = check(weighed, goals, options)
-    near_edge = np.min(weighed.zip(blocks).gather(nearness_to_edge), axis=0) <= NEAR * problem.growth
-    fine = np.all(fitting, axis=0) & (solution.verdicts == Verdict.MET) & ~(missed.any(axis=0) | breached | near_edge)
-    return np.hstack([own.weights.T for own in weighed.items]), fine
+        blocks = [without_rows_of(block, problem.zero_counts) for block in blocks]
+    start = np.repeat(shared.start, len(batch), axis=1)
+    solution = solve(BlockRows(Shards(blocks)), goals, start, shared.curvature, patience=10)
+    weighed = [
+        weigh((part, block), solution.multipliers, own, options)
+        for part, block, own in zip(parts, blocks, factors, strict=True)
+    ]
+
+    _, missed, breached = check(Shards(weighed), goals, options)
+    nearness = np.min([nearness_to_edge(pair) for pair in zip(weighed, blocks, strict=True)], axis=0)
+    doubtful = missed.any(axis=0) | breached | (nearness <= NEAR * problem.growth) | (solution.verdicts != Verdict.MET)
+    return np.hstack([own.weights.T for own in weighed]), np.all(proportional, axis=0) & ~doubtful
+
+
+def _goals_of_batch(problem: Problem, parts: list[Part], factors: Sequence[Floats]) -> tuple[Sequence[Floats], Goals]:
+    """Whatever the full sample took from its design weights, each replicate takes from its own."""
+    constraints, rescales = problem.constraints, problem.options.rescale in ("design", "both")
+    if not constraints.follows_design and not rescales:
+        return factors, problem.goals
+    before = np.sum([p.units.totals(p.mass[:, None] * own) for p, own in zip(parts, factors, strict=True)], axis=0)
+    if rescales:
+        household = min(constraints.population)
+        growth = constraints.population[household] / before[constraints.sizes[household]]
+        factors, before = [own * growth for own in factors], before * growth
+    return factors, problem.goals_for(before)
 
 
 def _solve_alone(index: int, job: Job, scheme: Scheme, widen: bool) -> tuple[Floats, list[Note]] | SteelyardError:

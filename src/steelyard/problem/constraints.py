@@ -89,11 +89,23 @@ class Constraints:
     def of_targets(cls, targets: Targets) -> Constraints:
         count, given = len(targets), ~np.isnan(targets.value)
         return cls(
-            targets, list(targets.variable), list(targets.level), list(targets.of), np.zeros(count, int),
-            targets.household, targets.measure, targets.value.copy(), targets.tolerance.copy(),
-            targets.priority, given, given & (targets.tolerance == 0),
-            np.full(count, -1), np.zeros(count), np.full(count, -1), np.ones(count),
-        )  # fmt: skip
+            targets=targets,
+            variable=list(targets.variable),
+            level=list(targets.level),
+            of=list(targets.of),
+            role=np.full(count, int(Role.STATED)),
+            household=targets.household,
+            measure=targets.measure.copy(),
+            stated=targets.value.copy(),
+            tolerance=targets.tolerance.copy(),
+            priority=targets.priority.copy(),
+            active=given,
+            known=given & (targets.tolerance == 0),
+            base=np.full(count, -1),
+            offset=np.zeros(count),
+            margin=np.full(count, -1),
+            typed_to_stated=np.ones(count),
+        )
 
     def __len__(self) -> int:
         return len(self.variable)
@@ -107,9 +119,18 @@ class Constraints:
         self.level += levels
         self.of += [None] * count
         blanks = {
-            "role": role, "household": household, "measure": TOTAL, "stated": np.nan, "tolerance": 0.0,
-            "priority": np.inf, "active": False, "known": False, "base": -1, "offset": 0.0, "margin": -1,
-        }  # fmt: skip
+            "role": role,
+            "household": household,
+            "measure": TOTAL,
+            "stated": np.nan,
+            "tolerance": 0.0,
+            "priority": np.inf,
+            "active": False,
+            "known": False,
+            "base": -1,
+            "offset": 0.0,
+            "margin": -1,
+        }
         for name, blank in blanks.items():
             setattr(self, name, np.concatenate([getattr(self, name), [blank] * count]))
         return np.arange(start, start + count)

@@ -185,11 +185,16 @@ class Problem:
     def named(self, column: int) -> NamedTarget:
         constraints = self.constraints
         return NamedTarget(
-            constraints.name(column), constraints.variable[column], constraints.level[column],
-            constraints.of[column], "household" if constraints.household[column] else "person",
+            constraints.name(column),
+            constraints.variable[column],
+            constraints.level[column],
+            constraints.of[column],
+            "household" if constraints.household[column] else "person",
             MEASURES[constraints.measure[column]],
-            float(self.wanted[column]), float(self.stated_before[column]), int(self.respondents[column]),
-        )  # fmt: skip
+            float(self.wanted[column]),
+            float(self.stated_before[column]),
+            int(self.respondents[column]),
+        )
 
     @cached
     def stated_before(self) -> Floats:
@@ -260,9 +265,12 @@ def _columns(sample: Sample, constraints: Constraints, options: Options, origins
         sizes = sample.crossings.sizes
         households = Layout(constraints, sizes, household=True) if constraints.household.any() else None
         parts = sample.crossings.crossed.map(
-            make_part, Layout(constraints, sizes, household=False), households, origins,
+            make_part,
+            Layout(constraints, sizes, household=False),
+            households,
+            origins,
             options.household_distance == "person",
-        )  # fmt: skip
+        )
         columns = Columns(parts, parts.sum(Part.profile))
         if len(sample.matrices) < 2:
             sample.matrices[key] = columns

@@ -194,9 +194,16 @@ class Sizes:
         rows, groups = own.rows[placed], of_level[placed]
         names = [constraints.name(size) for size in sizes] if margin.within else []
         factors = as_fractions(
-            constraints.targets, margin.name, rows, groups, names, complete, own.is_overlapping,
-            self.faults, constraints.notes,
-        )  # fmt: skip
+            constraints.targets,
+            margin.name,
+            rows,
+            groups,
+            names,
+            complete,
+            own.is_overlapping,
+            self.faults,
+            constraints.notes,
+        )
         constraints.restate(rows, factors)
         constraints.measure[rows], constraints.base[rows] = SHARE, sizes[groups]
         self.multiply(rows)

@@ -190,11 +190,16 @@ def _summary(experiment: Experiment, found: Floats) -> pl.DataFrame:
     covered = np.where(np.isnan(lower + upper), np.nan, (lower - slack <= truth) & (truth <= upper + slack))
     (bias, mse), coverage = bias_and_mse(estimates, truth), bias_and_mse(covered, 0 * truth)[0]
     frames = [
-        experiment.truth.rename({"estimate": "truth"}).with_row_index().with_columns(
-            method=pl.lit(method), bias=bias[place], mse=mse[place], coverage=coverage[place],
+        experiment.truth.rename({"estimate": "truth"})
+        .with_row_index()
+        .with_columns(
+            method=pl.lit(method),
+            bias=bias[place],
+            mse=mse[place],
+            coverage=coverage[place],
             no_solution=np.isnan(estimates[:, place]).sum(axis=0),
         )
         for place, method in enumerate(experiment.methods)
-    ]  # fmt: skip
+    ]
     whole = pl.concat(frames).sort("index", maintain_order=True).fill_nan(None)
     return whole.select("statistic", "method", "bias", "mse", "coverage", "variable", "domain", "truth", "no_solution")

@@ -39,9 +39,13 @@ def example(seed: int = 0) -> Example:
     weights = drawn.filter(responds).select("household", pl.col("design_weight").round(2))
     people = population.join(weights, on="household", maintain_order="left")
     targets = targets_from(
-        population, ["age:sex", "region"], amounts="income", household_margins="tenure",
-        household="household", bands={"age": AGE_BANDS},
-    )  # fmt: skip
+        population,
+        ["age:sex", "region"],
+        amounts="income",
+        household_margins="tenure",
+        household="household",
+        bands={"age": AGE_BANDS},
+    )
 
     adults = population.filter(pl.col("age") >= 18).with_columns(
         age_group=pl.Series(["18-34", "35-54", "55+"]).gather(

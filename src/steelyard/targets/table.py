@@ -84,11 +84,20 @@ def read_targets(table: Table, faults: list[Fault]) -> Targets:
         value[row] = np.nan
 
     targets = Targets(
-        [name or "" for name in variable], level, of, reader.text("within"), reader.units(),
-        measure, value, percent, decimals,
-        reader.spread("tolerance", value), reader.priorities(), reader.spread("se", value),
-        np.arange(1, table.height + 1),
-    )  # fmt: skip
+        variable=[name or "" for name in variable],
+        level=level,
+        of=of,
+        within=reader.text("within"),
+        household=reader.units(),
+        measure=measure,
+        value=value,
+        percent=percent,
+        decimals=decimals,
+        tolerance=reader.spread("tolerance", value),
+        priority=reader.priorities(),
+        se=reader.spread("se", value),
+        row=np.arange(1, table.height + 1),
+    )
     if not named.any():
         raise InputError(*faults, "There are no targets. Give at least one row with a variable and a value.")
     return targets if named.all() else targets.take(np.flatnonzero(named))
