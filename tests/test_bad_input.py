@@ -67,6 +67,7 @@ def test_one_message_lists_every_problem(survey):
         ({"age": 5}, {"method": "logit", "weight_bounds": (30, 500), "weight": "d"}, "strictly inside"),
         ({"age": 5}, {"scale": "income"}, "'income' is not positive"),
         ({"age": 5}, {"weight": [1, 2]}, "2 values"),
+        ({"age": 5}, {"weight": "d", "replicates": 200}, "replicate_count"),
         ({"age": 5}, {"rescale": "design"}, "needs a population"),
         ({"sex": {"F": 5, "M": 6}}, {"merge": {"sex": ["F", "X"]}}, "Cannot merge X"),
     ],

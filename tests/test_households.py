@@ -42,6 +42,12 @@ def test_unequal_weights_keep_their_proportions_and_their_cap(survey, goals):
         calibrate(sample, goals | TENURE, weight="own", household="hid")
 
 
+def test_a_fault_counts_households_in_every_chunk():
+    sample = pl.DataFrame({"hid": np.arange(200_000) // 2, "kind": np.arange(200_000) % 2})
+    with pytest.raises(InputError, match="varies within 100,000 households"):
+        calibrate(sample, {"kind": households({0: 5, 1: 6})}, household="hid")
+
+
 def test_household_shares_and_means_refer_to_households(survey, goals):
     sample = survey.with_columns(size=pl.len().over("hid"))
     stated = households({"tenure": shares({"own": 45, "rent": 55}), "size": means(2.5)})

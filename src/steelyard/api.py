@@ -116,7 +116,7 @@ def calibrate(
         "value_labels": value_labels,
     }
     job, problem = prepare(_placed(sample, client), targets, options)
-    scheme = supplied(job, as_list(replicates)) if replicates is not None and len(replicates) else None
+    scheme = supplied(job, columns) if (columns := as_list(replicates)) else None
     calibration, pool = settle(job, problem), pool_for(client)
     given = calibrate_replicates(job, calibration, scheme, widen_replicates, pool) if scheme else None
     if message := negative_weights(calibration):

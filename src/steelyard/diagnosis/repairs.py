@@ -34,6 +34,10 @@ def find_repairs(job: Job, problem: Problem, findings: list[Finding]) -> list[Re
     return repairs
 
 
+def _variables_in(findings: list[Finding]) -> set[str]:
+    return {target.variable for finding in findings for target in finding.conflict.targets}
+
+
 def _rescaled(job: Job, problem: Problem, findings: list[Finding]) -> Iterator[Repair]:
     constraints, options = problem.constraints, problem.options
     if not constraints.population or options.bounds == UNLIMITED or not options.weight:
@@ -72,7 +76,7 @@ def _relaxed(job: Job, problem: Problem, findings: list[Finding]) -> Iterator[Re
     changed = changed[np.argsort(-result.misses[changed])].tolist()
     changes = tuple((result.problem.named(column), float(result.after[column])) for column in changed)
     # Only the margins at fault are named, so that the message blames no others.
-    at_fault = {target.variable for finding in findings for target in finding.conflict.targets}
+    at_fault = _variables_in(findings)
     named = [f"{t.name} {from_to(t.wanted, to, t.measure)}" for t, to in changes if t.variable in at_fault][:3]
     others = [f"{counted(len(changes) - len(named), 'other target')} too"] * (len(changes) > len(named))
     yield Repair(
@@ -102,6 +106,7 @@ def _merged(job: Job, problem: Problem, findings: list[Finding]) -> Iterator[Rep
         return None
 
     made: list[Merge] = []
+    at_fault = _variables_in(findings)
     while findings and len(made) < MOST_MERGES and (more := _merges_for(problem, findings)):
         if (result := tried(made := made + more)) is None:
             return
@@ -112,6 +117,9 @@ def _merged(job: Job, problem: Problem, findings: list[Finding]) -> Iterator[Rep
             for merge in made[: -len(more)]:
                 if isinstance(tried(fewer := [other for other in made if other is not merge]), Calibration):
                     made = fewer
+        # Merges elsewhere would blame margins that the refusal has not shown to be at fault.
+        if any(variable not in at_fault for variable, _ in made):
+            return
         pairs = {v: [" with ".join(levels) for own, levels in made if own == v] for v, _ in made}
         steps = "; ".join(f"in {variable}, {listed(own, 99)}" for variable, own in pairs.items())
         yield Repair("merge", f"Merge levels: {steps}.", {"merge": as_option(made)})

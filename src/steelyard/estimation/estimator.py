@@ -12,6 +12,7 @@ from scipy import sparse
 from ..core.arrays import Floats
 from ..core.caching import cached
 from ..errors import InputError
+from ..tables.frames import as_list
 from .design import Design
 from .likelihood import LikelihoodIntervals
 from .linearised import Explained, Linearised
@@ -45,7 +46,7 @@ class Estimator:
         self.likelihood = LikelihoodIntervals(units) if interval == "likelihood" else None
 
     def table(self, asked: Mapping[str, Any], by: Sequence[str], unit: str, skip_missing: bool) -> pl.DataFrame:
-        asked = {statistic: names for statistic, names in asked.items() if names is not None and len(names)}
+        asked = {statistic: names for statistic, names in asked.items() if as_list(names)}
         if not asked:
             raise InputError("Ask for a statistic: a total, mean, proportion, ratio, median, quantile or distribution.")
         if self.likelihood and asked.keys() - {"mean", "proportion", "distribution"}:

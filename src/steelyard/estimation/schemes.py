@@ -33,6 +33,8 @@ def supplied(job: Job, names: Sequence[str]) -> Scheme:
         raise InputError("Replicate weights need the full sample's design weight. Name it with `weight`.")
     table, faults = job.table, list[Fault]()
     found = [table.names.find(name) for name in names]
+    if found == [None] and names[0].isdigit():
+        raise InputError("`replicates` names columns. To make some, set variance to 'bootstrap' and replicate_count.")
     faults += [
         table.names.absent(n, "a replicate weight") for n, column in zip(names, found, strict=True) if not column
     ]

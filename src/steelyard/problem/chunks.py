@@ -11,7 +11,7 @@ from scipy import sparse
 
 from ..core.arrays import Bools, Floats, Ints, Sparse
 from ..core.caching import cached
-from ..core.shards import thread_count
+from ..core.shards import Shards, thread_count
 from ..core.thinning import STRIDE
 from ..errors import Fault
 from ..phrases import counted, listed
@@ -111,18 +111,30 @@ def split(whole: Chunk, targets: int) -> list[Chunk]:
     ]
 
 
-def household_faults(chunk: Chunk, request: Request, by_members: bool) -> list[Fault]:
+Offences = dict[tuple[str, str, str], tuple[int, list[object]]]
+"""For a column, what is wrong with it and the advice: how many households offend, and the first few."""
+
+
+def household_faults(chunks: Shards[Chunk], request: Request, by_members: bool) -> list[Fault]:
     """`by_members` says that a household counts in the distance by its members' weights."""
-    rows, faults = chunk.rows, []
-    if rows.household is None:
-        return []
-    identifiers = rows.household
+    found, faults = chunks.gather(_offences, request, by_members), []
+    for key in dict.fromkeys(key for own in found for key in own):
+        (column, what, advice), parts = key, [own[key] for own in found if key in own]
+        count, some = sum(count for count, _ in parts), [name for _, names in parts for name in names][:3]
+        where = f"{counted(count, 'household')} ({'such as ' * (count > 3)}{listed(some)})"
+        faults.append(Fault("household", f"{column!r} {what} {where}. {advice}", column))
+    return faults
+
+
+def _offences(chunk: Chunk, request: Request, by_members: bool) -> Offences:
+    rows, identifiers = chunk.rows, chunk.rows.household
+    offences: Offences = {}
+    if identifiers is None:
+        return offences
 
     def refuse(wrong: Bools, column: str, what: str, advice: str) -> None:
         if wrong.any():
-            some = listed(identifiers.gather(chunk.heads[wrong][:3]).to_list())
-            where = f"{counted(wrong.sum(), 'household')} ({'such as ' * bool(wrong.sum() > 3)}{some})"
-            faults.append(Fault("household", f"{column!r} {what} {where}. {advice}", column))
+            offences[column, what, advice] = int(wrong.sum()), identifiers.gather(chunk.heads[wrong][:3]).to_list()
 
     live = chunk.members_design > 0
     if rows.household_weight is not None:
@@ -147,7 +159,7 @@ def household_faults(chunk: Chunk, request: Request, by_members: bool) -> list[F
     if rows.scale is not None:
         advice = "Members share one ratio, so they need one scale."
         refuse(live & chunk.varies(rows.scale), request.roles["scale"], "varies within", advice)
-    return faults
+    return offences
 
 
 def amount_column(rows: Encoded, index: int) -> Floats:

@@ -120,8 +120,7 @@ class Sample:
 def load_sample(source: Source, request: Request, options: Options, faults: list[Fault]) -> Sample:
     loaded = source.load(request, faults)
     if "household" in request.roles:
-        whole = loaded.chunks.gather(household_faults, request, options.household_distance == "person")
-        faults += {(fault.variable, fault.message[:30]): fault for own in whole[::-1] for fault in own}.values()
+        faults += household_faults(loaded.chunks, request, options.household_distance == "person")
     has_households = request.needs_household_weight and loaded.chunks.first().sum(lambda c: c.starts is not None)
     if request.needs_household_weight and options.household and not has_households:
         raise InputError(*faults)

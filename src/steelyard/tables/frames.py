@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from typing import Any
 
@@ -162,7 +162,9 @@ class MatrixTable(Table):
 
 def as_list(names: Any) -> list[str]:
     """No name, one name or several."""
-    return [] if names is None else [names] if isinstance(names, str) else list(map(str, names))
+    if names is None:
+        return []
+    return list(map(str, names)) if isinstance(names, Iterable) and not isinstance(names, str) else [str(names)]
 
 
 def is_matrix(data: Any) -> bool:
