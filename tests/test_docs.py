@@ -36,8 +36,8 @@ def test_the_examples_run_and_print_what_is_shown(page, example_files, command):
         elif language == "python":
             exec(text, namespace)
         elif language == "console":
-            for session in text.replace("\\\n", "").split("$ steelyard ")[1:]:
-                line, *shown = session.splitlines()
+            for example in text.replace("\\\n", "").split("$ steelyard ")[1:]:
+                line, *shown = example.splitlines()
                 done = command(*(Word(word) for word in shlex.split(line)), status=None)
                 assert done.status == 0 or shown == done.err.splitlines()
                 pieces = [re.escape(" ".join(piece.split())) for own in shown for piece in own.split("...")]

@@ -27,17 +27,17 @@ from ..tables.columns import numbers
 from ..tables.frames import Table
 from . import studies
 from .options import Designing, Running
-from .session import Session, keywords_of, matching_columns
+from .task import Task, keywords_of, matching_columns
 
 
 def run(command: str, arguments: dict[str, Any]) -> int:
     with ExitStack() as stack, warnings.catch_warnings(action="ignore", category=NegativeWeightsWarning):
         is_folder = command == "areas" or (command == "calibrate" and _is_partitioned(arguments))
-        session = Session(arguments, stack, is_folder)
+        task = Task(arguments, stack, is_folder)
         try:
-            return COMMANDS[command](session)
+            return COMMANDS[command](task)
         except SteelyardError as error:
-            session.report_refusal(error)
+            task.report_refusal(error)
             raise
 
 
@@ -58,53 +58,53 @@ def _sampling(designing: Designing) -> dict[str, Any]:
     return {name: value for name, value in asdict(designing).items() if name != "replicates"}
 
 
-def _fit(session: Session, sample: Any, targets: Any) -> Fit:
-    designing: Designing = session.arguments["designing"]
+def _fit(task: Task, sample: Any, targets: Any) -> Fit:
+    designing: Designing = task.arguments["designing"]
     return api.calibrate(
         sample,
         targets,
         replicates=matching_columns(designing.replicates, sample.names),
         widen_replicates=designing.widen_replicates,
-        client=session.client,
-        **keywords_of(session.arguments["calibrating"]),
+        client=task.client,
+        **keywords_of(task.arguments["calibrating"]),
     )
 
 
-def _facts(session: Session, fit: Fit) -> dict[str, Any] | None:
-    if not session.wants_report:
+def _facts(task: Task, fit: Fit) -> dict[str, Any] | None:
+    if not task.wants_report:
         return None
-    options, inputs = session.record()
+    options, inputs = task.record()
     facts = fit.to_dict(inputs)
-    facts["notes"] += map(asdict, session.notes)
+    facts["notes"] += map(asdict, task.notes)
     facts["record"]["options"] = options
     return facts
 
 
-def _summary(session: Session, fit: Fit) -> str:
-    if session.running.quiet:
+def _summary(task: Task, fit: Fit) -> str:
+    if task.running.quiet:
         return ""
-    text, is_extreme = summary(fit._calibration, [*fit.notes, *session.notes]), fit.spread.is_extreme
-    if (session.arguments.get("costs") or is_extreme) and (costs := fit._ranked(5 if session.wants_report else 3)):
+    text, is_extreme = summary(fit._calibration, [*fit.notes, *task.notes]), fit.spread.is_extreme
+    if (task.arguments.get("costs") or is_extreme) and (costs := fit._ranked(5 if task.wants_report else 3)):
         text += "\n\n" + "Some weights are extreme. " * is_extreme + costs_text(costs)
     return text
 
 
-def _warn_of(session: Session, notes: Sequence[Note]) -> None:
+def _warn_of(task: Task, notes: Sequence[Note]) -> None:
     """These must be seen even where the summary is not."""
     for note in notes:
         if note.kind in ("negative", "relaxed", "widened"):
-            session.warn(f"Warning: {note.message}")
+            task.warn(f"Warning: {note.message}")
 
 
-def calibrate(session: Session) -> int:
-    arguments, out = session.arguments, session.arguments["out"]
+def calibrate(task: Task) -> int:
+    arguments, out = task.arguments, task.arguments["out"]
     column, designing, partitioned = arguments["column"], arguments["designing"], _is_partitioned(arguments)
-    sample, targets = session.read_both(partitioned)
+    sample, targets = task.read_both(partitioned)
     if arguments["household_column"] and (partitioned or not arguments["calibrating"].household):
         raise InputError("--household-column needs --household, and a sample that is not partitioned.")
     if not partitioned and not arguments["keep"]:
         check_new_columns(sample, [column, *filter(None, [arguments["household_column"]])])
-    fit, more, replicates = _fit(session, sample, targets), dict[str, Any](), None
+    fit, more, replicates = _fit(task, sample, targets), dict[str, Any](), None
     if arguments["household_column"]:
         more[arguments["household_column"]] = fit.household_weights
     if designing.variance or designing.replicate_coefficients:
@@ -112,15 +112,15 @@ def calibrate(session: Session) -> int:
     if (weights := replicates.weights if replicates else fit.replicate_weights) is not None:
         more |= {f"{column}_{index}": own for index, own in enumerate(weights.T, 1)}
 
-    text, side = _summary(session, fit), out.with_name(out.name + ".replicates.json")
+    text, side = _summary(task, fit), out.with_name(out.name + ".replicates.json")
     with staged() as staging:
         fit._write(staging.draft(out), column, arguments["keep"], more)
         if replicates:
-            check_outputs([side], session.protected)
+            check_outputs([side], task.protected)
             staging.draft(side).write_text(json.dumps(_replicate_facts(replicates, column), indent=1) + "\n")
-        session.write_reports(_facts(session, fit), staging)
-    _warn_of(session, [] if session.shows_summary else fit.notes)
-    session.say(f"{text}\n\nWrote {', '.join(path.name for path in staging.drafts)}.")
+        task.write_reports(_facts(task, fit), staging)
+    _warn_of(task, [] if task.shows_summary else fit.notes)
+    task.say(f"{text}\n\nWrote {', '.join(path.name for path in staging.drafts)}.")
     return 0
 
 
@@ -143,63 +143,63 @@ def _replicate_facts(replicates: Replicates, column: str) -> dict[str, Any]:
     }
 
 
-def check(session: Session) -> int:
-    sample, targets = session.read_both(_is_partitioned(session.arguments))
-    result = api.check(sample, targets, client=session.client, **keywords_of(session.arguments["calibrating"]))
+def check(task: Task) -> int:
+    sample, targets = task.read_both(_is_partitioned(task.arguments))
+    result = api.check(sample, targets, client=task.client, **keywords_of(task.arguments["calibrating"]))
     if not result.fit:
         assert result.error
-        session.say(result.bounds_text())
+        task.say(result.bounds_text())
         raise result.error
-    text, facts = _summary(session, result.fit), _facts(session, result.fit)
+    text, facts = _summary(task, result.fit), _facts(task, result.fit)
     bounds = {name: getattr(result, name) for name in ("least_upper", "greatest_lower", "tightest")}
     with staged() as staging:
-        session.write_reports(facts and facts | {"feasible_bounds": bounds}, staging)
-    _warn_of(session, [] if session.shows_summary else result.fit.notes)
-    session.say(f"{text}\n\n{result.bounds_text()}")
+        task.write_reports(facts and facts | {"feasible_bounds": bounds}, staging)
+    _warn_of(task, [] if task.shows_summary else result.fit.notes)
+    task.say(f"{text}\n\n{result.bounds_text()}")
     return 0
 
 
-def estimate(session: Session) -> int:
-    arguments = session.arguments
+def estimate(task: Task) -> int:
+    arguments = task.arguments
     calibrated, variables = arguments["calibrated"], studies.variables_of(arguments["naming"])
     if not calibrated and (not arguments["targets"] or any(variables.values())):
         raise InputError("Give a targets file. Variables named with --margin or --amount go with --calibrated.")
-    sample, targets = session.read_both() if arguments["targets"] else (session.read_sample(), None)
+    sample, targets = task.read_both() if arguments["targets"] else (task.read_sample(), None)
     if calibrated:
-        if session.wants_report or arguments["designing"].replicates:
+        if task.wants_report or arguments["designing"].replicates:
             raise InputError("Weights that were calibrated earlier have no report and no replicates.")
         weighted = api.from_weights(sample, calibrated, targets, **variables, **keywords_of(arguments["calibrating"]))
     else:
-        weighted = _fit(session, sample, targets)
+        weighted = _fit(task, sample, targets)
     covariance = None
     if path := arguments["target_covariance"]:
-        matrix = read_document(path, Reading((), session.files.encoding, session.files.decimal))
+        matrix = read_document(path, Reading((), task.files.encoding, task.files.decimal))
         covariance = np.column_stack(
             [numbers(matrix.numeric(name))[0] for name in matrix.names.columns[-matrix.height :]]
         )
     table = weighted.estimate(
         target_covariance=covariance, **asdict(arguments["asking"]), **_sampling(arguments["designing"])
     )
-    facts, notes = (_facts(session, weighted), weighted.notes) if isinstance(weighted, Fit) else (None, [])
-    session.notes += notes
-    session.show_notes()
-    _warn_of(session, notes if session.running.quiet else [])
-    session.deliver(table, facts)
+    facts, notes = (_facts(task, weighted), weighted.notes) if isinstance(weighted, Fit) else (None, [])
+    task.notes += notes
+    task.show_notes()
+    _warn_of(task, notes if task.running.quiet else [])
+    task.deliver(table, facts)
     return 0
 
 
-def areas(session: Session) -> int:
+def areas(task: Task) -> int:
     from ..areas import calibrate_areas
 
-    arguments = session.arguments
-    sample, targets = session.read_both()
+    arguments = task.arguments
+    sample, targets = task.read_both()
     kept = sample.portable().select(chosen_columns(arguments["keep"] or [], sample))
     check_new_columns(Table(kept), ["area", arguments["column"]])
     fits = calibrate_areas(
         sample,
         targets.frame,
         area=arguments["area"],
-        client=session.client,
+        client=task.client,
         **keywords_of(arguments["calibrating"]),
     )
     verdicts, status = [], 0
@@ -218,16 +218,16 @@ def areas(session: Session) -> int:
                 verdict |= figures | {"notes": " ".join(note.message for note in fit.notes)}
             elif fit.error:
                 status = max(status, fit.error.exit_status)
-                session.warn(f"{fit.area}: {fit.verdict}")
+                task.warn(f"{fit.area}: {fit.verdict}")
             verdicts.append(verdict)
         write_table(pl.DataFrame(verdicts, infer_schema_length=None), folder / "verdicts.csv")
     done = sum(verdict["status"] == "done" for verdict in verdicts)
-    session.show_notes()
-    session.say(f"{done:,} of {counted(len(verdicts), 'area')} calibrated. See {arguments['out'] / 'verdicts.csv'}.")
+    task.show_notes()
+    task.say(f"{done:,} of {counted(len(verdicts), 'area')} calibrated. See {arguments['out'] / 'verdicts.csv'}.")
     return status
 
 
-COMMANDS: dict[str, Callable[[Session], int]] = {
+COMMANDS: dict[str, Callable[[Task], int]] = {
     "calibrate": calibrate,
     "check": check,
     "estimate": estimate,

@@ -16,58 +16,58 @@ from ..files.formats import write_table
 from ..files.labelled import write_labelled
 from ..phrases import listed
 from .options import Counting, Naming
-from .session import Session, table_text
+from .task import Task, table_text
 
 
 def variables_of(naming: Naming) -> dict[str, Any]:
     return {f"{name}s": columns for name, columns in asdict(naming).items()}
 
 
-def _deliver(session: Session, table: pl.DataFrame, shown: bool = False) -> int:
-    session.show_notes()
-    session.deliver(table)
-    if session.out:
-        session.say(f"{table_text(table)}\n" * shown + f"Wrote {session.out.name}.")
+def _deliver(task: Task, table: pl.DataFrame, shown: bool = False) -> int:
+    task.show_notes()
+    task.deliver(table)
+    if task.out:
+        task.say(f"{table_text(table)}\n" * shown + f"Wrote {task.out.name}.")
     return 0
 
 
-def _wanted(session: Session) -> dict[str, Any]:
-    counting: Counting = session.arguments["counting"]
+def _wanted(task: Task) -> dict[str, Any]:
+    counting: Counting = task.arguments["counting"]
     named = (text.partition("=") for text in counting.bands)
     bands = {name: labels.split("|" if "|" in labels else ",") for name, _, labels in named}
-    return variables_of(session.arguments["naming"]) | asdict(counting) | {"bands": bands}
+    return variables_of(task.arguments["naming"]) | asdict(counting) | {"bands": bands}
 
 
-def template(session: Session) -> int:
-    return _deliver(session, api.template(session.read_sample(), **_wanted(session)))
+def template(task: Task) -> int:
+    return _deliver(task, api.template(task.read_sample(), **_wanted(task)))
 
 
-def targets(session: Session) -> int:
+def targets(task: Task) -> int:
     return _deliver(
-        session,
-        api.targets_from(session.read_sample(), shares=session.arguments["shares"], **_wanted(session)),
+        task,
+        api.targets_from(task.read_sample(), shares=task.arguments["shares"], **_wanted(task)),
     )
 
 
-def simulate(session: Session) -> int:
+def simulate(task: Task) -> int:
     from ..core.shards import single_threaded_blas
     from ..simulation.coverage import coverage
     from ..simulation.wittenberg import wittenberg
 
-    seed, samples = session.arguments["seed"], session.arguments["samples"]
-    if session.arguments["study"] == "coverage":
-        return _deliver(session, coverage(seed, samples, session.client), shown=True)
+    seed, samples = task.arguments["seed"], task.arguments["samples"]
+    if task.arguments["study"] == "coverage":
+        return _deliver(task, coverage(seed, samples, task.client), shown=True)
     with single_threaded_blas():
-        result = wittenberg(seed, session.arguments["censuses"], samples, api.pool_for(session.client))
-    _deliver(session, result.table, shown=True)
-    session.say(f"{result.unsolvable:,} of {result.samples:,} samples had no solution, and count for no method.")
+        result = wittenberg(seed, task.arguments["censuses"], samples, api.pool_for(task.client))
+    _deliver(task, result.table, shown=True)
+    task.say(f"{result.unsolvable:,} of {result.samples:,} samples had no solution, and count for no method.")
     return 0
 
 
-def compare(session: Session) -> int:
+def compare(task: Task) -> int:
     from ..simulation.compare import compare as compare_methods
 
-    arguments = session.arguments
+    arguments = task.arguments
     try:
         sizes = {text.rpartition("=")[0]: int(text.rpartition("=")[2]) for text in arguments["size"]}
     except ValueError:
@@ -77,14 +77,14 @@ def compare(session: Session) -> int:
         {"methods": arguments["method"]} if arguments["method"] else {}
     )
     options |= variables_of(arguments["naming"]) | asdict(arguments["asking"])
-    table = compare_methods(session.read_sample(), size=sizes.get("", sizes), client=session.client, **options)
-    return _deliver(session, table, shown=True)
+    table = compare_methods(task.read_sample(), size=sizes.get("", sizes), client=task.client, **options)
+    return _deliver(task, table, shown=True)
 
 
-def example(session: Session) -> int:
+def example(task: Task) -> int:
     from ..simulation.example import example as invented
 
-    folder, tables = session.arguments["folder"], invented()
+    folder, tables = task.arguments["folder"], invented()
     writers = {f"{name}.csv": partial(write_table, table) for name, table in vars(tables).items()}
     writers["poll_targets.xlsx"] = partial(write_table, tables.poll_targets)
     writers["poll.sav"] = partial(_write_with_labels, tables.poll)
@@ -96,7 +96,7 @@ def example(session: Session) -> int:
         for name in new:
             writers[name](staging.draft(folder / name))
     kept = " Files already there were kept." * (len(new) < len(writers))
-    session.say(f"Wrote {listed(new, 9) or 'nothing'} in the folder '{folder}'.{kept}")
+    task.say(f"Wrote {listed(new, 9) or 'nothing'} in the folder '{folder}'.{kept}")
     return 0
 
 

@@ -28,7 +28,7 @@ from .options import Calibrating, Files, Running
 from .progress_bar import ProgressBar
 
 
-class Session:
+class Task:
     def __init__(self, arguments: Mapping[str, Any], stack: ExitStack, out_is_folder: bool) -> None:
         self.arguments = arguments
         self.files: Files = arguments.get("files", Files())
