@@ -25,10 +25,16 @@ def listening(listener: Listener) -> Iterator[None]:
         _listener.reset(token)
 
 
+def in_batches(count: int, size: int) -> list[range]:
+    return [range(start, min(start + size, count)) for start in range(0, count, size)]
+
+
 def spread_over(
     pool: Shards[Any], name: str, work: Callable[..., Result], items: Sequence[Any], *shared: Any
 ) -> Iterator[Result]:
     """Results in order. Only a few items are in hand at a time, so the results need not fit in memory."""
+    if not items:
+        return
     listener, window = _listener.get(), 4 * pool.width()
     shared = pool.share(shared)
     for start in range(0, len(items), window):

@@ -193,7 +193,7 @@ def areas(task: Task) -> int:
 
     arguments = task.arguments
     sample, targets = task.read_both()
-    kept = sample.portable().select(chosen_columns(arguments["keep"] or [], sample))
+    kept = sample.portable().select(chosen_columns(arguments["keep"], sample)) if arguments["keep"] else pl.DataFrame()
     check_new_columns(Table(kept), ["area", arguments["column"]])
     fits = calibrate_areas(
         sample,

@@ -40,8 +40,7 @@ def find_conflicts(problem: Problem, solution: Solution) -> list[Finding]:
     constraints = problem.constraints
     if constraints.amounts:
         # One population total is a shorter witness against an amount than all the levels that add up to it.
-        sizes = (constraints.role == Role.SIZE) & constraints.known
-        goals = problem.goals_for(problem.before[:, None], constraints.active | sizes)
+        goals = problem.goals_for(problem.before[:, None], constraints.is_held)
     strain = np.where((constraints.role == Role.SIZE)[:, None], np.inf, solution.multipliers)
 
     if found := _joint(problem, problem.open_blocks, goals, strain):
@@ -124,10 +123,9 @@ def _joint(problem: Problem, blocks: Shards[Block], goals: Goals, strain: Floats
 
 def _in_plain_columns(problem: Problem, proof: Proof, goals: Goals) -> tuple[Ints, Floats]:
     """A certificate in the user's units. A centred amount brings in the count that it was centred on."""
-    factors = np.zeros(len(problem.constraints))
+    factors: Floats = np.zeros(len(problem.constraints))
     factors[proof.targets] = proof.certificate / goals.typical[proof.targets, 0]
-    centred = np.flatnonzero(factors * problem.centre)
-    np.subtract.at(factors, problem.constraints.base[centred], (factors * problem.centre)[centred])
+    factors = problem.uncentred(factors)
     for partitions in problem.constraints.partitions.values():
         # A margin with one level is the population under another name.
         for (only,) in (partition for partition in partitions if len(partition) == 1):

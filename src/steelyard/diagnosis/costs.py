@@ -83,7 +83,7 @@ class _Freeing:
     def __init__(self, calibration: Calibration) -> None:
         self.calibration, self.problem = calibration, calibration.problem
         constraints = self.problem.constraints
-        self.stated = constraints.active & (constraints.role == Role.STATED)
+        self.stated = constraints.is_set_by_user
         self.siblings = Siblings(constraints)
         damping = 1e-10 * self.problem.goals.squares
         self.curvature = self.problem.rows.curvature(calibration.multipliers[:, None], ONE, damping)
@@ -130,7 +130,7 @@ class _Freeing:
         freed = np.isin(np.arange(len(constraints)), columns)
         shifted = columns[:0] if whole_margin else columns[self.per_rest[columns] > 0]
         # The population stays whatever is dropped.
-        active = (constraints.active | (constraints.role == Role.SIZE) & constraints.known) & ~freed
+        active = constraints.is_held & ~freed
         varied = replace(constraints, active=active, known=constraints.known & ~freed)
         changed = pose(problem.sample, varied, problem.options, problem.relaxed)
         active = active | np.isin(np.arange(len(constraints)), shifted)

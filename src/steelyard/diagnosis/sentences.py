@@ -9,7 +9,6 @@ import numpy as np
 
 from ..core.arrays import Floats, Ints
 from ..phrases import apart, counted, figure, listed, number
-from ..problem.constraints import Role
 from ..problem.options import UNLIMITED, Options
 from ..problem.posing import Problem
 from ..targets.table import MEAN, SHARE
@@ -106,7 +105,7 @@ def joint_sentence(problem: Problem, kind: Kind, columns: Ints, factors: Floats,
     else:
         why = WHY.get(kind, f"No weights within {limits_text(problem.options)} give this combination.")
         sentence = f"The targets for {listed([_target(problem, c) for c in columns], MOST_TERMS)} conflict. {why}"
-    stated = int((constraints.active & (constraints.role == Role.STATED)).sum())
+    stated = int(constraints.is_set_by_user.sum())
     if stated > units:
         noun = unit_noun(problem)
         sentence += f" The sample has only {counted(units, noun)} of respondents for {stated:,} targets."

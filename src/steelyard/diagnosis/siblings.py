@@ -6,7 +6,7 @@ from collections import Counter
 
 import numpy as np
 
-from ..problem.constraints import Constraints, Role
+from ..problem.constraints import Constraints
 
 
 class Siblings:
@@ -16,7 +16,7 @@ class Siblings:
     """
 
     def __init__(self, constraints: Constraints) -> None:
-        columns = np.flatnonzero(constraints.is_count & constraints.active & (constraints.role == Role.STATED))
+        columns = np.flatnonzero(constraints.is_count & constraints.is_set_by_user)
         margins = {(constraints.margin[column], constraints.variable[column]) for column in columns}
         uses = Counter(part for _, name in margins for part in name.split(":"))
         self.group = np.full(len(constraints), -1)

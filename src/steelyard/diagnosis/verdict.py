@@ -82,7 +82,8 @@ def _try_harder(failure: Failure) -> Calibration | Failure:
     """No conflict exists, so the targets are either on the edge or hard to reach."""
     problem = failure.problem
     if problem.options.method != "linear":
-        nearest = solve(BlockRows(problem.blocks.map(closed)), problem.goals, 0 * problem.start(), patience=PATIENT)
+        start = np.zeros((len(problem.constraints), 1))
+        nearest = solve(BlockRows(problem.blocks.map(closed)), problem.goals, start, patience=PATIENT)
         if nearest.met and (edge := find_edge(problem.blocks, problem.goals, nearest, problem.growth, closed_up=True)):
             return at_edge(problem, failure.solution, edge)
     result = attempt(problem, patience=PATIENT)

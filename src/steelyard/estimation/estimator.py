@@ -39,7 +39,7 @@ class Estimator:
         self.units, self.explained = units, Explained(units)
         self.errors = Linearised(units, errors, self.explained) if isinstance(errors, Design) else errors
         self.target_error = self.explained.target_error(covariance)
-        if self.target_error and (units.problem.constraints.tolerance.any() or units.calibration.gave_way.any()):
+        if self.target_error and units.calibration.has_soft_targets:
             raise InputError("Errors in the targets cannot be carried through soft targets. Make them hard.")
         self.t = float(stdtrit(errors.degrees_of_freedom, (1 + confidence) / 2))
         self.normal = float(ndtri((1 + confidence) / 2))

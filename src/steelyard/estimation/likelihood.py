@@ -25,7 +25,7 @@ class LikelihoodIntervals:
 
     def __init__(self, units: Units) -> None:
         problem = units.problem.with_options(method="likelihood", bounds=UNLIMITED, weight_bounds=UNLIMITED)
-        if units.problem.constraints.tolerance.any() or units.calibration.gave_way.any():
+        if units.calibration.has_soft_targets:
             raise InputError("Likelihood ratio intervals need hard targets. Use the t interval.")
         if not isinstance(fit := attempt(problem), Calibration):
             raise InputError(

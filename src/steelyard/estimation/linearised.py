@@ -7,7 +7,7 @@ from scipy import sparse
 
 from ..core.arrays import Floats, Ints, Sparse, sum_by
 from ..core.caching import cached
-from ..core.matrix import row_range, scale_rows
+from ..core.matrix import SLAB_ENTRIES, row_range, scale_rows
 from ..core.regression import Regression
 from ..core.shards import in_threads
 from ..errors import InputError
@@ -18,7 +18,6 @@ from .design import Design
 from .statistics import Scope
 from .units import Units
 
-SLAB_ENTRIES = 1 << 18
 STEP = 1e-30
 """The imaginary part of f(x + i STEP) is STEP f'(x), without any cancellation."""
 
@@ -28,8 +27,7 @@ class Explained:
 
     def __init__(self, units: Units) -> None:
         self.units, problem = units, units.problem
-        constraints = problem.constraints
-        self.free = constraints.active | (constraints.role == Role.SIZE) & constraints.known
+        self.free = problem.constraints.is_held
         self.regression = Regression(units.calibration.blocks, problem.goals.squares, self.free)
         self._stacked: tuple[Scope, Sparse, Floats] | None = None
 
@@ -77,7 +75,7 @@ class Explained:
 
         stated = np.repeat(constraints.stated[:, None].astype(complex), len(rows), axis=1)
         stated[rows, np.arange(len(rows))] += STEP * 1j * constraints.typed_to_stated[rows]
-        derivatives = self._derivatives(problem.before[:, None] + 0 * stated.real.astype(complex), stated)
+        derivatives = self._derivatives(problem.before[:, None] + np.zeros_like(stated), stated)
         for place in np.flatnonzero(constraints.is_level_mean[rows]):
             # Raising m in Σ w (y − m) = 0 is raising the total of Σ w (y − m) by the level's count.
             derivatives[rows[place], place] = self.units.calibration.totals[constraints.base[rows[place]]]

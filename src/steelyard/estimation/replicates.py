@@ -28,7 +28,7 @@ from ..problem.limiting import make_block, without_rows_of
 from ..problem.options import UNLIMITED
 from ..problem.parts import Part
 from ..problem.posing import Problem
-from ..progress import spread_over
+from ..progress import in_batches, spread_over
 from .schemes import Scheme
 
 BATCH_WEIGHTS = 400_000
@@ -56,7 +56,7 @@ class Replicates:
 def calibrate_replicates(job: Job, full: Calibration, scheme: Scheme, widen: bool, pool: Shards[Any]) -> Replicates:
     problem, count = full.problem, len(scheme.names)
     size = max(1, min(BATCH_WEIGHTS // job.sample.rows, 4_000_000 // len(problem.constraints) ** 2, 256))
-    batches = [range(start, min(start + size, count)) for start in range(0, count, size)]
+    batches = in_batches(count, size)
     weights, failed = np.empty((count, job.sample.rows)), list[int]()
     shared = _Batches(full, scheme)
     for batch, (own, fine) in zip(batches, spread_over(pool, "Replicates", _solve_batch, batches, shared), strict=True):
@@ -126,7 +126,7 @@ def _solve_batch(batch: range, shared: _Batches) -> tuple[Floats, Bools]:
 
 def _goals_of_batch(problem: Problem, parts: list[Part], factors: Sequence[Floats]) -> tuple[Sequence[Floats], Goals]:
     """Whatever the full sample took from its design weights, each replicate takes from its own."""
-    constraints, rescales = problem.constraints, problem.options.rescale in ("design", "both")
+    constraints, rescales = problem.constraints, problem.options.rescales_design
     if not constraints.follows_design and not rescales:
         return factors, problem.goals
     before = np.sum([p.units.totals(p.mass[:, None] * own) for p, own in zip(parts, factors, strict=True)], axis=0)

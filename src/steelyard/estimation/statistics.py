@@ -139,7 +139,7 @@ class Outcomes:
             raise InputError(f"{':'.join(by)!r} is missing in every row.")
         self.domains = [label for label, there in zip(labels, present, strict=True) if there]
         scope = Scope(rows, own, design[self.live], weights, (present.cumsum() - 1)[codes], len(self.domains))
-        self.whole, self.in_domain = scope, self._known(scope, ":".join(by), codes < 0)
+        self.in_domain = self._known(scope, ":".join(by), codes < 0)
         self.scope = scope.only(self.in_domain)
 
     def _for_scope(self, values: Any, name: str) -> Any:

@@ -8,6 +8,7 @@ import gzip
 import io
 import re
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -43,8 +44,12 @@ def read_text(path: Path, encoding: str | None) -> tuple[str, str]:
     return str(match), "utf_8_sig" if match.bom and name == "utf_8" else name
 
 
+def _cells(record: str, separator: str) -> list[str]:
+    return next(csv.reader([record], delimiter=separator, skipinitialspace=True))
+
+
 def _split(lines: Sequence[str], separator: str) -> list[list[str]]:
-    return [next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True), []) for line in lines]
+    return [_cells(line[:100_000], separator) for line in lines]
 
 
 class Delimited(Document):
@@ -58,11 +63,12 @@ class Delimited(Document):
         top = re.split("\r?\n|\r", text[:2_000_000], maxsplit=HEADER_SEARCH)[:HEADER_SEARCH]
         found_by = {separator: find_header(_split(top, separator), reading.expected) for separator in SEPARATORS}
         self.separator = max(found_by, key=lambda separator: found_by[separator][0])
-        start = sum(map(len, re.findall("[^\r\n]*(?:\r?\n|\r)", text[:2_000_000])[: found_by[self.separator][1]]))
+        above = islice(re.finditer("\r?\n|\r", text), found_by[self.separator][1])
+        start = max((line_end.end() for line_end in above), default=0)
 
         records = self._records(text[start:])
         self.header, records = records[0], records[1:]
-        cells = next(csv.reader([self.header], delimiter=self.separator, skipinitialspace=True), [""])
+        cells = _cells(self.header, self.separator)
         self.width = len(cells)
         frame, counts, filled = self._parse(records)
         frame = frame.rename(dict(zip(frame.columns, column_names(cells), strict=True)))
@@ -109,7 +115,7 @@ class Delimited(Document):
 
     def _requoted(self, record: str) -> str:
         written = io.StringIO()
-        cells = next(csv.reader([record], delimiter=self.separator, skipinitialspace=True))
+        cells = _cells(record, self.separator)
         csv.writer(written, delimiter=self.separator, lineterminator="\n").writerow(cells)
         return written.getvalue()[:-1]
 

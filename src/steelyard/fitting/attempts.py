@@ -51,6 +51,10 @@ class Calibration:
         outside = self.problem.goals.outside(self.totals[:, None])[:, 0]
         return np.where(self.gave_way, outside / miss_scale(self.problem), 0)
 
+    @property
+    def has_soft_targets(self) -> bool:
+        return bool(self.problem.constraints.tolerance.any() or self.gave_way.any())
+
     def weights(self) -> Floats:
         """In chunk order."""
         return np.concatenate(self.weighed.gather(lambda own: own.weights[:, 0]))
@@ -133,7 +137,8 @@ def relax(problem: Problem) -> Calibration | Failure:
     solution = least_miss(problem.rows, problem.goals, prices, problem.start())
     if solution.met and problem.options.method in ("likelihood", "sinh"):
         # These creep towards an edge so slowly that only another method shows how far there is to go.
-        exact = least_miss(BlockRows(problem.blocks.map(closed)), problem.goals, prices, 0 * problem.start())
+        start = np.zeros_like(solution.multipliers)
+        exact = least_miss(BlockRows(problem.blocks.map(closed)), problem.goals, prices, start)
         least, reached = (priced_miss(problem.goals, prices, own) for own in (exact, solution))
         if not exact.met or reached > 1.001 * least + 1e-4 * priority.min():
             return Failure(problem, solution)

@@ -140,6 +140,16 @@ class Constraints:
             values[columns] *= factors
 
     @property
+    def is_set_by_user(self) -> Bools:
+        """Targets that the user stated and did not leave free."""
+        return np.asarray(self.active & (self.role == Role.STATED))
+
+    @property
+    def is_held(self) -> Bools:
+        """Active targets, and the population sizes that they imply."""
+        return np.asarray(self.active | (self.role == Role.SIZE) & self.known)
+
+    @property
     def is_count(self) -> Bools:
         counts = np.zeros(len(self), bool)
         for term in self.terms:

@@ -40,6 +40,10 @@ class Options:
         return max(self.bounds[0], self.weight_bounds[0], least_ratio(self.method)) < 0
 
     @property
+    def rescales_design(self) -> bool:
+        return self.rescale in ("design", "both")
+
+    @property
     def has_limits(self) -> bool:
         return self.bounds != UNLIMITED or self.weight_bounds != UNLIMITED
 

@@ -137,6 +137,13 @@ class Problem:
     def limit_faults(self) -> list[Fault]:
         return limit_faults(self.options, self.open_blocks)
 
+    def uncentred(self, coefficients: Floats) -> Floats:
+        """Coefficients for the plain columns. Centring hid a constant in each amount, which goes to its count."""
+        plain, hidden = coefficients.copy(), coefficients * self.centre
+        centred = np.flatnonzero(hidden)
+        np.subtract.at(plain, self.constraints.base[centred], hidden[centred])
+        return plain
+
     def start(self) -> Floats:
         start, options = self._scaling_start(), self.options
         if options.method == "linear" and not options.has_limits:
@@ -203,7 +210,7 @@ class Problem:
     @property
     def notes(self) -> list[Note]:
         notes = list(self.constraints.notes)
-        if self.options.weight and self.options.rescale in ("design", "both"):
+        if self.options.weight and self.options.rescales_design:
             message = f"The design weights were multiplied by {number(self.design_factor, 6)} to fit the population."
             notes.append(Note("rescaled", message))
         for variable, groups in self.options.merge.items():
@@ -224,7 +231,7 @@ def pose(sample: Sample, constraints: Constraints, options: Options, relaxed: bo
         raise InputError(f"The values behind {name} are beyond 1e150 or within 1e-150 of zero. Change their units.")
 
     factor = 1.0
-    if constraints.population and (not options.weight or options.rescale in ("design", "both")):
+    if constraints.population and (not options.weight or options.rescales_design):
         household = min(constraints.population)
         factor = constraints.population[household] / plain.profile[0, constraints.sizes[household]]
 

@@ -20,7 +20,7 @@ MOST_TARGETS_SHOWN = 100
 
 def verdict(calibration: Calibration) -> str:
     constraints = calibration.problem.constraints
-    count = int((constraints.active & (constraints.role == Role.STATED)).sum())
+    count = int(constraints.is_set_by_user.sum())
     if missed := int(calibration.gave_way.sum()):
         return f"{missed:,} of {counted(count, 'target')} gave way."
     if not count:

@@ -31,10 +31,7 @@ def user_multipliers(calibration: Calibration) -> Floats:
     goals, multipliers = problem.goals, calibration.multipliers
     hard = goals.binding & (constraints.tolerance == 0) & ~calibration.gave_way & ~problem.zero_counts
     multipliers = Regression(calibration.blocks, goals.squares, hard).shortest(multipliers[:, None])[:, 0]
-
-    # Centring hid a constant in each amount. It goes to the count that the amount was centred on.
-    centred = np.flatnonzero(problem.centre)
-    np.subtract.at(multipliers, constraints.base[centred], (multipliers * problem.centre)[centred])
+    multipliers = problem.uncentred(multipliers)
     for household, size in constraints.sizes.items():
         if not constraints.active[size]:
             for partition in (partitions := constraints.partitions.get(household, [])):
@@ -45,7 +42,7 @@ def user_multipliers(calibration: Calibration) -> Floats:
     return np.where(problem.zero_counts, np.nan, multipliers / problem.usual_scale)
 
 
-def targets_frame(calibration: Calibration, with_multipliers: bool = True) -> pl.DataFrame:
+def targets_frame(calibration: Calibration) -> pl.DataFrame:
     problem, constraints = calibration.problem, calibration.problem.constraints
     text = {
         "variable": constraints.variable,
@@ -64,7 +61,7 @@ def targets_frame(calibration: Calibration, with_multipliers: bool = True) -> pl
         "before": problem.stated_before,
         "after": calibration.after,
         "respondents": problem.respondents.round().astype(int),
-        **({"multiplier": user_multipliers(calibration)} if with_multipliers else {}),
+        "multiplier": user_multipliers(calibration),
     }
     columns = [pl.Series(name, values, pl.String) for name, values in text.items()]
     columns += [pl.Series(name, values, nan_to_null=True) for name, values in figures.items()]

@@ -18,7 +18,7 @@ from ..estimation.statistics import STATISTICS
 from ..files.document import Document
 from ..fit import Fit
 from ..problem.options import METHODS, OTHER_NAMES
-from ..progress import spread_over
+from ..progress import in_batches, spread_over
 from ..tables.frames import Table, as_list, as_table
 from ..targets.tabulating import Wanted, as_targets, tabulate
 from .draws import bias_and_mse, design_weights, draw
@@ -117,7 +117,7 @@ def compare(
         unit_totals=_unit_totals(census) if reference_size else None,
         reference_size=reference_size or 0,
     )
-    batches = [range(start, min(start + BATCH, samples)) for start in range(0, samples, BATCH)]
+    batches = in_batches(samples, BATCH)
     with warnings.catch_warnings(action="ignore", category=NegativeWeightsWarning):
         results = list(spread_over(pool_for(client), "Samples", _run, batches, experiment))
     errors = [error for _, error in results if error]

@@ -15,7 +15,7 @@ from ..core.shards import Shards
 from ..core.solver import solve
 from ..core.stacked import StackedRows
 from ..errors import ConvergenceError, InputError
-from ..progress import spread_over
+from ..progress import in_batches, spread_over
 from .draws import bias_and_mse, design_weights, draw
 
 CENSUS_SIZE, PER_STRATUM = 5000, 50
@@ -40,8 +40,7 @@ class Table2:
 def wittenberg(seed: int, censuses: int, samples: int, pool: Shards[Any]) -> Table2:
     if not (1 <= censuses <= MOST and 1 <= samples <= MOST) or seed < 0:
         raise InputError(f"censuses and samples must be from 1 to {MOST:,}, and the seed cannot be negative.")
-    step = max(1, BATCH // samples)
-    batches = [range(start, min(start + step, censuses)) for start in range(0, censuses, step)]
+    batches = in_batches(censuses, max(1, BATCH // samples))
     results = list(spread_over(pool, "Censuses", _run, batches, seed, samples))
     bias, mse = (np.concatenate([result[part] for result in results]) for part in (0, 1))
 

@@ -21,6 +21,8 @@ from ..tables.labels import NUMBER, folded, label_of
 
 MEASURES = ("total", "share", "mean")
 TOTAL, SHARE, MEAN = range(3)
+FIGURES = (*MEASURES, "tolerance", "priority", "se")
+"""The columns that hold numbers."""
 COLUMNS = ("variable", "level", "of", *MEASURES, "unit", "within", "tolerance", "priority", "se")
 MOST_TARGETS = 1_000_000
 
@@ -137,7 +139,7 @@ class _Reader:
         return label_of(self.table.column(self.found[name])[row]) if name in self.found else None
 
     def _series(self, name: str) -> pl.Series:
-        if name in (*MEASURES, "tolerance", "priority", "se"):
+        if name in FIGURES:
             return self.table.numeric(self.found[name], grouped=name != "share")
         return self.table.column(self.found[name])
 

@@ -11,7 +11,7 @@ from ...errors import InputError
 from ...tables.frames import Table
 from ...tables.labels import NUMBER, folded, label_of
 from ..stated import long_table, shares, totals
-from ..table import MEASURES
+from ..table import FIGURES, MEASURES
 from .calmar import from_calmar
 from .census import from_census
 from .common import Hints, SampleView, Translated, meaning_of, measure_for, texts_of, with_signs
@@ -55,7 +55,7 @@ def _long(table: Table, hints: Hints) -> Translated:
             name = folded(header)
         if name in columns:
             raise InputError(f"The targets have two columns that mean {name!r}. Remove or rename one.")
-        is_figure = name in (*MEASURES, "tolerance", "priority", "se") or (name == "value" and not own & set(MEASURES))
+        is_figure = name in FIGURES or (name == "value" and not own & set(MEASURES))
         columns[name] = with_signs(header, texts_of(table, header, is_figure))
     if "value" in columns and not columns.keys() & set(MEASURES):
         margins: dict[str | None, list[str | None]] = {}
