@@ -107,6 +107,13 @@ def test_suggested_bounds_are_the_tightest_to_three_digits(survey, goals):
     refusal(survey, goals, weight="d", bounds=(0.5, upper - 0.01))
 
 
+def test_check_does_not_take_running_out_of_time_for_having_no_bounds(survey, goals, monkeypatch):
+    monkeypatch.setattr("steelyard.api.patience_for", lambda problem: 0)
+    result = steelyard.check(survey, goals, weight="d")
+    assert (result.feasible, result.out_of_time, result.tightest) == (True, True, None)
+    assert "ran out of time" in result.bounds_text()
+
+
 def test_check_gives_bounds_that_work_and_cannot_be_narrowed(survey, goals):
     result = steelyard.check(survey, goals, weight="d", bounds=(0.99, 1.01))
     assert not result.feasible

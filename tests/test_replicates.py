@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
-from steelyard import InfeasibleError, InputError, calibrate, households, shares, totals
+from steelyard import ConvergenceError, InfeasibleError, InputError, calibrate, households, shares, totals
 
 NAMES = [f"rep{index}" for index in range(6)]
 
@@ -86,6 +86,13 @@ def test_a_replicate_that_cannot_be_calibrated_is_named_or_widened(survey, goals
     assert_allclose(survey["income"].to_numpy() @ widened.weights, 1.7e8, rtol=1e-10)
     assert 0 < len(widened.notes) < 24
     assert "were widened to" in str(fit)
+
+
+def test_widening_that_runs_out_of_time_names_the_replicate(survey, goals, monkeypatch):
+    monkeypatch.setattr("steelyard.estimation.replicates.WIDENING_SECONDS", 0)
+    fit = calibrate(survey, goals, weight="d", bounds=(0.93, 1.09))
+    with pytest.raises(ConvergenceError, match=r"In replicate \d+.*ran out of time"):
+        fit.replicate("jackknife", widen_replicates=True, strata="stratum", cluster="psu")
 
 
 def test_a_replicate_that_empties_a_cell_is_refused(survey):

@@ -36,6 +36,14 @@ def in_browser(page, folder):
     return dom
 
 
+def test_a_report_does_not_overwrite_the_sample(tmp_path):
+    (path := tmp_path / "sample.csv").write_text("a\nx\ny\nx\n")
+    fit = steelyard.calibrate(steelyard.read(path), {"a": {"x": 5, "y": 7}})
+    with pytest.raises(steelyard.InputError, match="would change an input"):
+        fit.report(path)
+    assert path.read_text() == "a\nx\ny\nx\n"
+
+
 def test_labels_stay_text_in_a_browser(tmp_path):
     fit = steelyard.calibrate(
         pl.DataFrame({"<i>": HOSTILE * 2}), {"<i>": dict(zip(HOSTILE, [2, 3, 4, 5], strict=True))}

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .core.clock import time_limit
+from .core.clock import OutOfTimeError, time_limit
 from .core.shards import Shards, single_threaded_blas
 from .diagnosis.limits import Pair, feasible_limits
 from .diagnosis.verdict import patience_for, settle
@@ -136,12 +136,16 @@ class Check:
     """The greatest lower bound that works by itself."""
     tightest: Pair | None
     """A pair that works together, and cannot be narrowed on either side."""
+    out_of_time: bool = False
+    """Whether the bounds are missing because the search for them did not finish."""
 
     @property
     def feasible(self) -> bool:
         return self.error is None
 
     def bounds_text(self) -> str:
+        if self.out_of_time:
+            return "The search for feasible bounds ran out of time. Try bounds of your own with calibrate."
         if self.tightest is None:
             return "No bounds that keep the weights positive can meet these targets."
         lines = {
@@ -167,8 +171,11 @@ def check(sample: Any, targets: Any, *, client: Any = None, **options: Any) -> C
         fit = Fit(job, settle(job, problem), None, Shards())
     except InfeasibleError as refusal:
         error = refusal
-    with time_limit(4 * patience_for(problem)):
-        return Check(fit, error, *feasible_limits(problem))
+    try:
+        with time_limit(4 * patience_for(problem)):
+            return Check(fit, error, *feasible_limits(problem))
+    except OutOfTimeError:
+        return Check(fit, error, None, None, None, out_of_time=True)
 
 
 def targets_from(reference: Any, margins: Any = (), *, shares: bool = False, **wanted: Any) -> Any:

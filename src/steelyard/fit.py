@@ -242,10 +242,14 @@ class Fit(Weighted):
         from .files.atomic import check_outputs, staged
 
         source, final = self._job.source, Path(path)
-        origin = getattr(source.table if isinstance(source, InMemory) else source, "path", None)
-        check_outputs([final], filter(None, [origin]), None if isinstance(source, InMemory) else final)
+        check_outputs([final], self._input_paths(), None if isinstance(source, InMemory) else final)
         with staged() as staging:
             self._write(staging.draft(final), column, None if keep is None else as_list(keep), {})
+
+    def _input_paths(self) -> list[Path]:
+        source = self._job.source
+        origin = getattr(source.table if isinstance(source, InMemory) else source, "path", None)
+        return [origin] if origin else []
 
     def _write(self, path: Path, column: str, keep: list[str] | None, more: Mapping[str, Floats]) -> None:
         from .files.formats import write_sample
@@ -271,7 +275,7 @@ class Fit(Weighted):
         """One self-contained HTML page. It is also written to `path`, if given."""
         from .report.page import write_page
 
-        return write_page(self.to_dict(), path)
+        return write_page(self.to_dict(), path, self._input_paths())
 
     def __repr__(self) -> str:
         return summary(self._calibration, self.notes)

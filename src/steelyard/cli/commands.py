@@ -151,7 +151,7 @@ def check(task: Task) -> int:
         task.say(result.bounds_text())
         raise result.error
     text, facts = _summary(task, result.fit), _facts(task, result.fit)
-    bounds = {name: getattr(result, name) for name in ("least_upper", "greatest_lower", "tightest")}
+    bounds = {name: getattr(result, name) for name in ("least_upper", "greatest_lower", "tightest", "out_of_time")}
     with staged() as staging:
         task.write_reports(facts and facts | {"feasible_bounds": bounds}, staging)
     _warn_of(task, [] if task.shows_summary else result.fit.notes)

@@ -105,17 +105,16 @@ class LimitSearch:
 def feasible_limits(problem: Problem) -> tuple[float | None, float | None, Pair | None]:
     """The least upper bound, the greatest lower bound, and a tight pair, whatever bounds the user gave."""
     search = LimitSearch(problem.with_options(method="entropy"), "bounds")
-    with suppress(OutOfTimeError):
-        if not (used := search.used((0.0, math.inf))):
-            return None, None, None
-        least, most = outward(*used)
-        # No bound works on the wrong side of any ratio that the targets force, so these ends fail.
-        upper = search.narrowest((0.0, least / 2 or 1e-3 * most), (0.0, math.inf))
-        lower = search.narrowest((2 * most, math.inf), (0.0, math.inf))
-        if upper and lower:
-            tight = lower[0], upper[1]
-            both = tight if search.used(tight) else search.tightest_pair(tight, (min(least, lower[0]), math.inf))
-            return upper[1], lower[0], both
+    if not (used := search.used((0.0, math.inf))):
+        return None, None, None
+    least, most = outward(*used)
+    # No bound works on the wrong side of any ratio that the targets force, so these ends fail.
+    upper = search.narrowest((0.0, least / 2 or 1e-3 * most), (0.0, math.inf))
+    lower = search.narrowest((2 * most, math.inf), (0.0, math.inf))
+    if upper and lower:
+        tight = lower[0], upper[1]
+        both = tight if search.used(tight) else search.tightest_pair(tight, (min(least, lower[0]), math.inf))
+        return upper[1], lower[0], both
     return None, None, None
 
 

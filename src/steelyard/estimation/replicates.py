@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.arrays import Bools, Floats
 from ..core.blocks import ONE, BlockRows
-from ..core.clock import time_limit
+from ..core.clock import OutOfTimeError, time_limit
 from ..core.curvature import Curvature
 from ..core.edges import NEAR
 from ..core.goals import Goals
@@ -34,6 +34,7 @@ from .schemes import Scheme
 BATCH_WEIGHTS = 400_000
 """Rows times replicates in one batch, so that its arrays stay in cache."""
 
+WIDENING_SECONDS = 600
 MOST_EXPLAINED = 20
 
 
@@ -146,7 +147,7 @@ def _solve_alone(index: int, job: Job, scheme: Scheme, widen: bool) -> tuple[Flo
             result = settle(own, problem, with_repairs=False)
         except InfeasibleError:
             for option in ("bounds", "weight_bounds") if widen else ():
-                with time_limit(600):
+                with time_limit(WIDENING_SECONDS):
                     found = getattr(job.options, option) != UNLIMITED and list(LimitSearch(problem, option).widened())
                 if found:
                     given = getattr(job.options, option)
@@ -155,6 +156,8 @@ def _solve_alone(index: int, job: Job, scheme: Scheme, widen: bool) -> tuple[Flo
                     message = f"For {name}, {option} were widened to {number(limits[0])} and {number(limits[1])}."
                     return result.weights(), [Note("widened", message)]
             raise
+    except OutOfTimeError:
+        return ConvergenceError("The search for wider limits ran out of time. Set wider limits for the whole sample.")
     except SteelyardError as error:
         return error
     missed = int(result.gave_way.sum())
